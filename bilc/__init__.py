@@ -1,0 +1,1 @@
+"""From multi-frequency CMB polarisation maps to a posterior on r."""

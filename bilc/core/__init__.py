@@ -1,0 +1,1 @@
+"""Instruments, maps, SEDs, CMB theory, harmonic transforms and random streams."""

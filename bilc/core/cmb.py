@@ -1,0 +1,92 @@
+"""CMB spectra: a shipped fiducial set, and any other from CAMB."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from bilc.core.errors import InputError
+from bilc.core.types import Array
+
+# Planck 2018 TT,TE,EE+lowE+lensing. r is quoted at 0.05 / Mpc.
+FIDUCIAL_COSMOLOGY = {
+    "H0": 67.36,
+    "ombh2": 0.02237,
+    "omch2": 0.1200,
+    "tau": 0.0544,
+    "As": 2.1e-9,
+    "ns": 0.9649,
+    "mnu": 0.06,
+}
+FIDUCIAL_LMAX = 5120
+# CAMB's lensing BB is 16% low at any l unless it is asked for this much.
+CAMB_MIN_LMAX = 1500
+CAMB_LENS_ACCURACY = 2
+
+
+@dataclass(frozen=True, eq=False)
+class CMBSpectra:
+    """C_l in uK_CMB^2 from l = 0. Tensor spectra are for r = 1 and n_t = 0."""
+
+    unlensed_tt: Array
+    unlensed_ee: Array
+    unlensed_te: Array
+    kappa: Array
+    lensed_tt: Array
+    lensed_ee: Array
+    lensed_te: Array
+    lensing_bb: Array
+    tensor_ee: Array
+    tensor_bb: Array
+
+    def bb(self, r: float, a_lens: float = 1.0) -> Array:
+        return r * self.tensor_bb + a_lens * self.lensing_bb
+
+    def up_to(self, lmax: int) -> "CMBSpectra":
+        if lmax >= self.kappa.size:
+            raise InputError(f"the CMB spectra end at l = {self.kappa.size - 1}, below {lmax}")
+        return CMBSpectra(*(getattr(self, field.name)[: lmax + 1] for field in fields(self)))
+
+
+@cache
+def fiducial_spectra() -> CMBSpectra:
+    """The shipped result of `camb_spectra({}, FIDUCIAL_LMAX)`."""
+    with (files("bilc.core") / "fiducial_spectra.npz").open("rb") as stream:
+        return CMBSpectra(**{name: cl.astype(float) for name, cl in np.load(stream).items()})
+
+
+def camb_parameters(cosmology: Mapping[str, Any], lmax: int) -> Any:
+    """CAMB's parameters for the fiducial cosmology with the given changes."""
+    import camb
+
+    values: dict[str, Any] = {**FIDUCIAL_COSMOLOGY, **cosmology}
+    if {"cosmomc_theta", "thetastar"} & set(cosmology):
+        del values["H0"]
+    defaults = {
+        "nt": 0,  # with the consistency relation, BB would not be linear in r
+        "lmax": max(lmax, CAMB_MIN_LMAX),
+        "lens_potential_accuracy": CAMB_LENS_ACCURACY * (1 if lmax <= CAMB_MIN_LMAX else 2),
+        "max_l_tensor": 1500,
+        "max_eta_k_tensor": 3000,
+    }
+    try:
+        return camb.set_params(r=1, WantTensors=True, **{**defaults, **values})
+    except (camb.CAMBError, ValueError, TypeError) as error:
+        raise InputError(f"cosmology: {error}") from error
+
+
+def camb_spectra(cosmology: Mapping[str, Any], lmax: int) -> CMBSpectra:
+    """Run CAMB on the fiducial cosmology with the given changes, in CAMB's parameter names."""
+    import camb
+
+    results = camb.get_results(camb_parameters(cosmology, lmax))
+    options = {"lmax": lmax, "CMB_unit": "muK", "raw_cl": True}
+    unlensed = results.get_unlensed_scalar_cls(**options).T
+    lensed = results.get_lensed_scalar_cls(**options).T
+    tensor = results.get_tensor_cls(**options).T
+    ell = np.arange(lmax + 1.0)
+    kappa = results.get_lens_potential_cls(lmax, raw_cl=True)[:, 0] * (ell * (ell + 1) / 2) ** 2
+    return CMBSpectra(*unlensed[[0, 1, 3]], kappa, *lensed[[0, 1, 3, 2]], *tensor[[1, 2]])

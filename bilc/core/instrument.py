@@ -1,0 +1,81 @@
+"""What a channel does to the sky, and the noise that it adds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bilc.core.beams import ARCMIN, gaussian_beam, pixel_window
+from bilc.core.errors import InputError
+from bilc.core.seds import Bandpass
+from bilc.core.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Channel:
+    """One polarisation channel.
+
+    Attributes
+    ----------
+    name
+        A label, unique within an instrument.
+    band
+        None for a channel without a frequency, such as a lensing template.
+    fwhm_arcmin, beam_table
+        A Gaussian beam, or b_l from l = 0.
+    depth_uk_arcmin, knee, knee_slope
+        Q/U noise added after the beam: N_l = depth^2 (1 + (l / knee)^slope).
+    noise_table
+        N_l in uK_CMB^2 sr from l = 0, in place of the three above.
+    smoothed_to_arcmin
+        The Gaussian beam to which the map, noise included, was brought afterwards.
+    """
+
+    name: str
+    band: Bandpass | None
+    fwhm_arcmin: float = 0.0
+    depth_uk_arcmin: float | None = None
+    knee: float = 0.0
+    knee_slope: float = -1.0
+    beam_table: Array | None = None
+    noise_table: Array | None = None
+    smoothed_to_arcmin: float | None = None
+
+    def beam(self, lmax: int, spin: int = 2) -> Array:
+        """The instrument's own beam."""
+        if self.beam_table is None:
+            return gaussian_beam(self.fwhm_arcmin, lmax, spin)
+        return self._cut(self.beam_table, lmax, "beam")
+
+    def transfer(self, lmax: int, window_nside: int | None = None) -> Array:
+        """All that multiplies the sky: the final beam, and the pixel window of that Nside."""
+        smoothed = self.smoothed_to_arcmin
+        beam = self.beam(lmax) if smoothed is None else gaussian_beam(smoothed, lmax)
+        return beam if window_nside is None else beam * pixel_window(window_nside, lmax)
+
+    def noise(self, lmax: int) -> Array:
+        """N_l as the instrument adds it, where the relative hit count is 1."""
+        if self.noise_table is not None:
+            return self._cut(self.noise_table, lmax, "noise spectrum")
+        if self.depth_uk_arcmin is None:
+            raise InputError(f"channel {self.name} has no depth or noise spectrum")
+        ell = np.maximum(np.arange(lmax + 1.0), 2)
+        red = (ell / self.knee) ** self.knee_slope if self.knee else np.zeros(lmax + 1)
+        return (self.depth_uk_arcmin * ARCMIN) ** 2 * (1 + red)
+
+    def sky_noise(self, lmax: int, window_nside: int | None = None) -> Array:
+        """N_l of the map once `transfer` is divided out."""
+        if self.smoothed_to_arcmin is not None:
+            return self.noise(lmax) / self.beam(lmax) ** 2
+        return self.noise(lmax) / self.transfer(lmax, window_nside) ** 2
+
+    @property
+    def has_noise_model(self) -> bool:
+        return self.depth_uk_arcmin is not None or self.noise_table is not None
+
+    def _cut(self, table: Array, lmax: int, what: str) -> Array:
+        if table.size <= lmax:
+            raise InputError(
+                f"the {what} of channel {self.name} ends at l = {table.size - 1}, "
+                f"but l = {lmax} is needed"
+            )
+        return table[: lmax + 1]

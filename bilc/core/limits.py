@@ -1,0 +1,8 @@
+"""The largest inputs that bilc accepts. docs/limits.md gives their cost."""
+
+MAX_NSIDE = 4096
+MAX_CHANNELS = 64
+MAX_LMAX = 4096
+MAX_ILC_LMAX = 256
+MAX_SAMPLES = 2_000_000
+MAX_REALISATIONS = 100_000

@@ -1,0 +1,165 @@
+"""Multi-channel polarisation maps: what every analysis starts from."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from bilc.core.errors import InputError
+from bilc.core.grid import nside_of
+from bilc.core.instrument import Channel
+from bilc.core.limits import MAX_CHANNELS
+from bilc.core.resolution import regrade
+from bilc.core.types import Array
+
+_UNSEEN_MAGNITUDE = 1e29  # HEALPix marks missing pixels with -1.6375e30
+_WEAKEST_TRANSFER = 0.01
+
+
+def is_missing(values: Array) -> Array:
+    """True for NaN, infinite and UNSEEN pixels."""
+    return ~(np.abs(values) < _UNSEEN_MAGNITUDE)
+
+
+@dataclass(frozen=True, eq=False)
+class ChannelMap:
+    """The maps of one channel.
+
+    Attributes
+    ----------
+    load
+        Returns Q and U as (n_split, 2, n_pixel): RING, uK_CMB, HEALPix sign, finite. Splits have
+        equal weight, so their mean is the full map. Large files are read only by this call.
+    hits
+        Relative hit count at any Nside: the channel's noise power is divided by it.
+    source
+        How error messages refer to these maps.
+    """
+
+    channel: Channel
+    load: Callable[[], Array]
+    nside: int
+    n_splits: int = 1
+    pixel_window: bool = True
+    hits: Array | None = None
+    source: str = ""
+
+    @classmethod
+    def from_array(
+        cls, channel: Channel, qu: Array, *, pixel_window: bool = True, hits: Array | None = None
+    ) -> "ChannelMap":
+        """Wrap finite maps of shape (n_split, 2, n_pixel)."""
+        source = f"channel {channel.name}"
+        return cls(
+            channel, partial(np.asarray, qu), nside_of(qu), len(qu), pixel_window, hits, source
+        )
+
+    def transfer(self, lmax: int) -> Array:
+        return self.channel.transfer(lmax, self.nside if self.pixel_window else None)
+
+    def sky_noise(self, lmax: int) -> Array:
+        return self.channel.sky_noise(lmax, self.nside if self.pixel_window else None)
+
+    def require_lmax(self, lmax: int, weakest_transfer: float = _WEAKEST_TRANSFER) -> None:
+        """Refuse an `lmax` that the pixels or the beam cannot support."""
+        if lmax > 2 * self.nside:
+            raise InputError(
+                f"{self.source}: lmax {lmax} is above 2 Nside = {2 * self.nside}, "
+                "where B modes can no longer be measured accurately"
+            )
+        erased = np.flatnonzero(self.transfer(lmax)[2:] < weakest_transfer)
+        if erased.size:
+            raise InputError(
+                f"{self.source}: the beam is below {weakest_transfer:g} from l = {erased[0] + 2}, "
+                f"so it cannot support lmax {lmax}"
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class Maps:
+    """An observation.
+
+    Attributes
+    ----------
+    mask
+        At any Nside; 0 where any channel is masked or unobserved. None for the full sky.
+    frame
+        "G", "C", "E", or None if the files do not say.
+    """
+
+    channel_maps: tuple[ChannelMap, ...]
+    mask: Array | None = None
+    frame: str | None = None
+
+    def __post_init__(self) -> None:
+        require_channel_count(len(self.channel_maps))
+        if self.mask is not None and not self.mask.any():
+            raise InputError("the mask and the missing pixels leave no sky")
+
+    @property
+    def channels(self) -> tuple[Channel, ...]:
+        return tuple(channel_map.channel for channel_map in self.channel_maps)
+
+    @classmethod
+    def from_arrays(
+        cls,
+        qu: Array | Sequence[Array],
+        channels: Sequence[Channel],
+        *,
+        mask: Array | None = None,
+        hits: Array | None = None,
+        pixel_window: bool = True,
+    ) -> "Maps":
+        """Build an observation from one (2, n_pixel) or (n_split, 2, n_pixel) array a channel.
+
+        NaN and UNSEEN are allowed where `mask` or `hits` is zero.
+        """
+        require_channel_count(len(channels))
+        if len(qu) != len(channels):
+            raise InputError(f"there are {len(qu)} maps for {len(channels)} channels")
+        mask = combine_masks(mask, None if hits is None else hits > 0)
+        relative = None if hits is None else relative_hits(hits)
+        channel_maps = []
+        for channel, values in zip(channels, qu):
+            splits = np.array(values, float, ndmin=3)
+            if splits.ndim != 3 or splits.shape[1] != 2:
+                raise InputError(f"channel {channel.name}: expected Q and U, not {splits.shape}")
+            missing = is_missing(splits).any(axis=(0, 1))
+            require_masked(missing, mask, f"channel {channel.name}")
+            splits[..., missing] = 0
+            channel_maps.append(
+                ChannelMap.from_array(channel, splits, pixel_window=pixel_window, hits=relative)
+            )
+        return cls(tuple(channel_maps), mask)
+
+
+def require_channel_count(count: int) -> None:
+    if not 1 <= count <= MAX_CHANNELS:
+        raise InputError(f"{count} channels is outside the limits of 1 to {MAX_CHANNELS}")
+
+
+def require_masked(missing: Array, mask: Array | None, source: str) -> None:
+    """Refuse missing pixels that the mask does not cover."""
+    if not missing.any():
+        return
+    exposed = missing if mask is None else missing & (regrade(mask, nside_of(missing)) > 0)
+    if exposed.any():
+        raise InputError(
+            f"{source}: {exposed.sum()} unmasked pixels are NaN or UNSEEN, "
+            f"the first being RING pixel {exposed.argmax()}; cover them with a mask"
+        )
+
+
+def combine_masks(*masks: Array | None) -> Array | None:
+    """The product of masks at their finest Nside, or None if they hide nothing."""
+    given = [mask for mask in masks if mask is not None and np.any(mask != 1)]
+    if not given:
+        return None
+    nside = max(nside_of(mask) for mask in given)
+    return np.prod([regrade(mask.astype(np.float32), nside) for mask in given], axis=0)
+
+
+def relative_hits(hits: Array) -> Array:
+    """Hits over their mean in the observed pixels, where a channel's depth is taken to hold."""
+    return hits / hits[hits > 0].mean()

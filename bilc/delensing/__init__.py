@@ -1,0 +1,1 @@
+"""Lensing reconstruction and the lensing B-mode template."""

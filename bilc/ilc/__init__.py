@@ -1,0 +1,1 @@
+"""The blind route: internal linear combinations and their likelihoods."""

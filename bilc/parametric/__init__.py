@@ -1,0 +1,1 @@
+"""The parametric route: foreground model and multi-frequency likelihoods."""

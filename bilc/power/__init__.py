@@ -1,0 +1,1 @@
+"""Bandpowers of masked maps, and their covariance."""

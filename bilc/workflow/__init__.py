@@ -1,0 +1,1 @@
+"""Settings, realisations, campaigns and figures."""

@@ -1,0 +1,1 @@
+"""cobaya adapters over the plain objects of `bilc`."""
