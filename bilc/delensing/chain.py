@@ -1,0 +1,51 @@
+"""From masked T, Q and U maps and mass tracers to a template of the lensing B modes."""
+
+import numpy as np
+
+from bilc.core.grid import Grid
+from bilc.core.harmonics import lmax_of, resize, scale
+from bilc.core.mixing import mix
+from bilc.core.types import Array
+from bilc.delensing.coverage import Coverage
+from bilc.delensing.estimators import evaluate
+from bilc.delensing.filters import Reconstruction, TemplateFilters
+from bilc.delensing.template import lensing_b_modes
+
+TEMPLATE_LMAX = 1024
+
+
+def product_degree(lmax: int) -> int:
+    """The band limit of a grid for products of two legs that end at `lmax`.
+
+    Exact quadrature would need a third lmax, but the products have next to no power near 2 lmax.
+    """
+    return 2 * lmax + lmax // 4
+
+
+def masked_harmonics(tqu: Array, mask: Array, grid: Grid, lmax: int) -> Array:
+    """T, E and B of the (3, n_pixel) maps times `mask`. Overwrites the maps."""
+    tqu *= mask
+    return np.concatenate([grid.quadrature(tqu[:1], 0, lmax), grid.quadrature(tqu[1:], 2, lmax)])
+
+
+def reconstruct_kappa(teb: Array, reconstruction: Reconstruction, coverage: Coverage) -> Array:
+    """An estimate of mask^2 kappa without its mean field, from masked, beam-free T, E and B."""
+    estimator, lmax = reconstruction.estimator, reconstruction.normalisation.size - 1
+    raw = evaluate(estimator, teb, coverage.grid(product_degree(estimator.lmax)), lmax)
+    smooth_lmax = min(lmax, lmax_of(coverage.modulations))
+    mean_field = mix(reconstruction.mean_field[None, :, : smooth_lmax + 1], coverage.modulations)
+    return scale(raw, reconstruction.normalisation) - resize(mean_field[0], lmax)
+
+
+def build_template(
+    teb: Array, tracers: Array, filters: TemplateFilters, coverage: Coverage
+) -> Array:
+    """The template's B coefficients. `tracers` holds the external ones, as (n, n_alm)."""
+    kappa = scale(
+        reconstruct_kappa(teb, filters.reconstruction, coverage), filters.tracer_weights[0]
+    )
+    if len(tracers):
+        kappa += mix(filters.tracer_weights[None, 1:], tracers)[0]
+    e_modes = mix(filters.e_filter[None, None], teb[1:2])[0]
+    grid = coverage.grid(product_degree(max(lmax_of(e_modes), lmax_of(kappa))))
+    return lensing_b_modes(e_modes, kappa, grid, min(TEMPLATE_LMAX, lmax_of(teb)))

@@ -1,0 +1,64 @@
+"""A CMB sky that is really lensed: Gaussian T, E and kappa, remapped on the sphere."""
+
+import ducc0
+import numpy as np
+
+from bilc.core.cmb import CMBSpectra
+from bilc.core.grid import Grid
+from bilc.core.harmonics import lmax_of
+from bilc.core.mixing import cholesky, mix, white_alm
+from bilc.core.types import Array
+
+# Of the interpolation, relative to the maps' rms. The error is white, and far below any noise.
+_ACCURACY = {0: 1e-4, 2: 1e-3}
+
+
+def unlensed_sky(cmb: CMBSpectra, *, rng: np.random.Generator) -> Array:
+    """Coefficients of T, E and kappa, as (3, n_alm)."""
+    spectra = np.zeros((3, 3, cmb.kappa.size))
+    spectra[:2, :2] = [[cmb.unlensed_tt, cmb.unlensed_te], [cmb.unlensed_te, cmb.unlensed_ee]]
+    spectra[2, 2] = cmb.kappa
+    return mix(cholesky(spectra), white_alm(3, cmb.kappa.size - 1, rng=rng))
+
+
+def deflected_pixels(kappa: Array, grid: Grid) -> Array:
+    """For each pixel, the colatitude and longitude that it sees, and the rotation of its basis."""
+    ell = np.arange(lmax_of(kappa) + 1.0)
+    to_deflection = 2 / np.sqrt(np.maximum(ell * (ell + 1), 1)) * (ell > 0)
+    deflection = grid.synthesis(mix(to_deflection[None, None], kappa[None]), 1, "GRAD_ONLY")
+    return ducc0.misc.get_deflected_angles(
+        grid.theta,
+        grid.phi0,
+        grid.nphi,
+        grid.ringstart,
+        deflection.T.astype(float),
+        calc_rotation=True,
+        nthreads=0,
+    )
+
+
+def lensed_temperature(temperature: Array, deflected: Array) -> Array:
+    """The map of T, as (1, n_pixel)."""
+    return _remap(temperature, deflected, 0, "STANDARD")
+
+
+def lensed_polarisation(e_modes: Array, deflected: Array) -> Array:
+    """The maps of Q and U, as (2, n_pixel)."""
+    polarisation = np.empty(len(deflected), np.complex64)
+    qu = polarisation.view(np.float32).reshape(-1, 2).T
+    _remap(e_modes, deflected, 2, "GRAD_ONLY", qu)
+    ducc0.misc.lensing_rotate(polarisation, deflected[:, 2].astype(np.float32), 2, nthreads=0)
+    return qu
+
+
+def _remap(alm: Array, deflected: Array, spin: int, mode: str, out: Array | None = None) -> Array:
+    return ducc0.sht.synthesis_general(
+        alm=alm[None],
+        spin=spin,
+        lmax=lmax_of(alm),
+        loc=deflected[:, :2],
+        epsilon=_ACCURACY[spin],
+        mode=mode,
+        map=out,
+        nthreads=0,
+    )
