@@ -13,13 +13,8 @@ from bilc.core.limits import MAX_CHANNELS
 from bilc.core.resolution import regrade
 from bilc.core.types import Array
 
-_UNSEEN_MAGNITUDE = 1e29  # HEALPix marks missing pixels with -1.6375e30
+UNSEEN = -1.6375e30
 _WEAKEST_TRANSFER = 0.01
-
-
-def is_missing(values: Array) -> Array:
-    """True for NaN, infinite and UNSEEN pixels."""
-    return ~(np.abs(values) < _UNSEEN_MAGNITUDE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,25 +108,23 @@ class Maps:
     ) -> "Maps":
         """Build an observation from one (2, n_pixel) or (n_split, 2, n_pixel) array a channel.
 
-        NaN and UNSEEN are allowed where `mask` or `hits` is zero.
+        UNSEEN pixels count as unobserved. NaN is allowed where `mask` or `hits` is zero.
         """
         require_channel_count(len(channels))
         if len(qu) != len(channels):
             raise InputError(f"there are {len(qu)} maps for {len(channels)} channels")
         mask = combine_masks(mask, None if hits is None else hits > 0)
         relative = None if hits is None else relative_hits(hits)
-        channel_maps = []
+        channel_maps, observed = [], []
         for channel, values in zip(channels, qu):
             splits = np.array(values, float, ndmin=3)
             if splits.ndim != 3 or splits.shape[1] != 2:
                 raise InputError(f"channel {channel.name}: expected Q and U, not {splits.shape}")
-            missing = is_missing(splits).any(axis=(0, 1))
-            require_masked(missing, mask, f"channel {channel.name}")
-            splits[..., missing] = 0
+            observed.append(clear_missing(splits, mask, f"channel {channel.name}"))
             channel_maps.append(
                 ChannelMap.from_array(channel, splits, pixel_window=pixel_window, hits=relative)
             )
-        return cls(tuple(channel_maps), mask)
+        return cls(tuple(channel_maps), combine_masks(mask, *observed))
 
 
 def require_channel_count(count: int) -> None:
@@ -139,16 +132,34 @@ def require_channel_count(count: int) -> None:
         raise InputError(f"{count} channels is outside the limits of 1 to {MAX_CHANNELS}")
 
 
-def require_masked(missing: Array, mask: Array | None, source: str) -> None:
-    """Refuse missing pixels that the mask does not cover."""
-    if not missing.any():
-        return
-    exposed = missing if mask is None else missing & (regrade(mask, nside_of(missing)) > 0)
-    if exposed.any():
-        raise InputError(
-            f"{source}: {exposed.sum()} unmasked pixels are NaN or UNSEEN, "
-            f"the first being RING pixel {exposed.argmax()}; cover them with a mask"
-        )
+def is_missing(values: Array) -> Array:
+    """True for NaN, infinite and UNSEEN pixels."""
+    return ~(np.abs(values) < 0.1 * -UNSEEN)
+
+
+def clear_missing(values: Array, mask: Array | None, source: object) -> Array:
+    """Zero the missing pixels of (..., n_pixel) maps in place, and return which were observed.
+
+    UNSEEN says "not observed" on purpose. NaN may be an accident, so the mask must cover it.
+    """
+    fields = values.reshape(-1, values.shape[-1])
+    missing = is_missing(fields).any(axis=0)
+    if missing.any():
+        exposed = ~np.isfinite(fields).all(axis=0)
+        if mask is not None:
+            exposed &= unmasked(mask, nside_of(values))
+        if exposed.any():
+            raise InputError(
+                f"{source}: {exposed.sum()} unmasked pixels are NaN or infinite, the first being "
+                f"RING pixel {exposed.argmax()}; cover them with a mask or set them to UNSEEN"
+            )
+        values[..., missing] = 0
+    return ~missing
+
+
+def unmasked(mask: Array, nside: int) -> Array:
+    """The pixels at `nside` of which the mask hides no part."""
+    return regrade(mask > 0, nside) == 1
 
 
 def combine_masks(*masks: Array | None) -> Array | None:
