@@ -1,0 +1,67 @@
+"""The fast theory."""
+
+from typing import Any
+
+import numpy as np
+from cobaya.theory import Theory
+
+from bilc.core.cmb import CAMB_MIN_LMAX
+from bilc.core.errors import InputError
+from bilc.core.seds import T_CMB
+from bilc.core.settings import parse
+from bilc.core.types import Array
+from bilc.io.store import fingerprint
+from bilc.workflow.theory import TemplateSettings, load_templates
+from cobaya_plugins.base import Checked, user_input
+
+_PER_UK2 = {"FIRASmuK2": 1, "muK2": 1, "FIRASK2": 1e-12, "K2": 1e-12, "1": 1e-12 / T_CMB**2}
+
+
+class BModeTemplates(Checked, Theory):
+    """C_l^BB = r C_l^tensor + C_l^lensing, at a fixed cosmology with n_t = 0."""
+
+    file_base_name = "BModeTemplates"
+
+    @classmethod
+    def check(cls, options: dict[str, Any]) -> str:
+        settings = parse(TemplateSettings, options, cls.__name__)
+        load_templates(settings)
+        return fingerprint(settings)
+
+    def initialize(self) -> None:
+        with user_input("BModeTemplates"):
+            self._templates = load_templates(parse(TemplateSettings, self.options(), self))
+        self._ell = np.arange(0)
+
+    def get_requirements(self) -> list[str]:
+        return ["r"]
+
+    def must_provide(self, **requirements: Any) -> None:
+        super().must_provide(**requirements)
+        available = self._templates.tensor.size
+        for wanted in requirements.values():
+            lmax = max(wanted.values())
+            with user_input("BModeTemplates"):
+                if {name.lower() for name in wanted} != {"bb"}:
+                    raise InputError(f"only BB is available, not {', '.join(wanted)}; use camb")
+                if lmax >= available and lmax != CAMB_MIN_LMAX:  # that request is CAMB's alone
+                    raise InputError(f"the templates end at l = {available - 1}, below {lmax}")
+            self._ell = np.arange(max(self._ell.size, min(lmax + 1, available)))
+
+    def calculate(self, state: dict[str, Any], want_derived: bool = True, **params: float) -> None:
+        state["r"] = params["r"]
+
+    def get_Cl(self, ell_factor: bool = False, units: str = "FIRASmuK2") -> dict[str, Array]:
+        return self._spectra(self.current_state["r"], ell_factor, units)
+
+    def get_lensed_scal_Cl(
+        self, ell_factor: bool = False, units: str = "FIRASmuK2"
+    ) -> dict[str, Array]:
+        return self._spectra(0.0, ell_factor, units)
+
+    def _spectra(self, r: float, ell_factor: bool, units: str) -> dict[str, Array]:
+        ell = self._ell
+        bb = r * self._templates.tensor[: ell.size] + self._templates.lensing[: ell.size]
+        if ell_factor:
+            bb *= ell * (ell + 1) / (2 * np.pi)
+        return {"ell": ell, "bb": bb * _PER_UK2[units]}

@@ -1,0 +1,96 @@
+"""What the adapters share: checked options, clear errors, and B modes from any theory."""
+
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from cobaya.component import CobayaComponent
+from cobaya.likelihood import Likelihood
+from cobaya.log import LoggedError, get_logger
+from cobaya.typing import empty_dict
+
+from bilc.core.cmb import CAMB_LENS_ACCURACY, CAMB_MIN_LMAX
+from bilc.core.errors import InputError
+from bilc.core.settings import paths_relative_to
+from bilc.core.types import Array
+from bilc.workflow.run_file import own_options
+
+
+@contextmanager
+def user_input(component: str) -> Iterator[None]:
+    """Find files from here or from the run file, and turn bad input into one logged line."""
+    beside_run_file = [
+        Path(word).parent for word in sys.argv[1:] if word.endswith((".yaml", ".yml"))
+    ]
+    try:
+        with paths_relative_to(Path(), *beside_run_file):
+            yield
+    except InputError as error:
+        raise LoggedError(get_logger(component.lower()), "%s", error) from None
+
+
+class Checked(CobayaComponent):
+    """A component whose input is checked before cobaya deletes or resumes any chain.
+
+    Its <Class>.yaml has an empty `fingerprint` option. Filling that with a hash of the input
+    makes cobaya refuse to resume a chain whose data have changed.
+    """
+
+    fingerprint: str | None
+
+    @classmethod
+    def check(cls, options: dict[str, Any]) -> str | None:
+        """Raise `InputError` if the options cannot be used. Return a hash of the data."""
+        raise NotImplementedError
+
+    @classmethod
+    def get_modified_defaults(
+        cls, defaults: dict[str, Any], input_options: Mapping[str, Any] = empty_dict
+    ) -> dict[str, Any]:
+        given = own_options(input_options or {})
+        if not given:  # cobaya-doc asks for the bare defaults
+            return defaults
+        with user_input(cls.__name__):
+            current = cls.check(own_options(defaults) | given)
+            if input_options.get("fingerprint") not in (None, current):
+                raise InputError("the input data have changed since this chain was started")
+        return {**defaults, "fingerprint": current}
+
+    def options(self) -> dict[str, Any]:
+        return own_options({name: getattr(self, name) for name in self.get_defaults()})
+
+
+class BModeLikelihood(Likelihood):
+    """A likelihood of C_l^BB, to which `A_lens` belongs."""
+
+    def spectrum_lmax(self) -> int:
+        """The highest multipole that the likelihood reads."""
+        return 0
+
+    def get_can_support_params(self) -> list[str]:
+        return ["A_lens"]
+
+    def get_requirements(self) -> dict[str, Any]:
+        # However few multipoles are read, CAMB's lensing is only right if it computes many.
+        wanted = {"bb": max(self.spectrum_lmax(), CAMB_MIN_LMAX)}
+        if isinstance(self.input_params, list) and "A_lens" in self.input_params:
+            return {"Cl": wanted, "lensed_scal_Cl": wanted}
+        return {"Cl": wanted}
+
+    def initialize_with_provider(self, provider: Any) -> None:
+        super().initialize_with_provider(provider)
+        theory = provider.requirement_providers["Cl"]
+        accuracy = getattr(theory, "extra_args", {}).get("lens_potential_accuracy")
+        if hasattr(theory, "camb") and (accuracy or 0) < CAMB_LENS_ACCURACY:
+            theory.extra_args["lens_potential_accuracy"] = CAMB_LENS_ACCURACY
+            provider.model.add_requirements({})  # has CAMB plan its work again
+
+    def bb(self, a_lens: float | None) -> Array:
+        """The theory's C_l^BB in uK^2, with its lensing part scaled by `a_lens`."""
+        total = self.provider.get_Cl(ell_factor=False, units="FIRASmuK2")["bb"]
+        if a_lens is None:
+            return total
+        lensing = self.provider.get_lensed_scal_Cl(ell_factor=False, units="FIRASmuK2")["bb"]
+        return total + (a_lens - 1) * lensing

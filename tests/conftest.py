@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+
+# Set before numpy loads. cobaya would otherwise spend seconds compiling in every run.
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", NUMBA_DISABLE_JIT="1")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["BILC_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    if "BILC_REFERENCE_DATA" not in os.environ:
+        pytest.skip("BILC_REFERENCE_DATA is not set")
+    return Path(os.environ["BILC_REFERENCE_DATA"])
+
+
+@pytest.fixture
+def pysm_data(reference_data, monkeypatch):
+    monkeypatch.setenv("PYSM_LOCAL_DATA", str(reference_data / "pysm"))
