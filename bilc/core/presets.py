@@ -38,7 +38,6 @@ def _satellite(rows: list) -> tuple[Channel, ...]:
 
 
 def _so_sat(goal: bool, optimistic: bool) -> tuple[Channel, ...]:
-    """The depths hold for a survey of a tenth of the sky."""
     return tuple(
         Channel(f"{ghz:03d}", Bandpass.tophat(ghz), fwhm, depth[goal], knee[optimistic], slope)
         for ghz, fwhm, depth, knee, slope in _SO_SAT
@@ -54,3 +53,5 @@ INSTRUMENTS = {
     "so_sat_baseline": partial(_so_sat, goal=False, optimistic=True),
     "so_sat_baseline_pessimistic": partial(_so_sat, goal=False, optimistic=False),
 }
+# The share of the sky over which a ground-based preset's depths hold.
+DEPTH_FSKY = {name: 0.1 for name in INSTRUMENTS if name.startswith("so_sat")}

@@ -1,6 +1,7 @@
 """Typed settings, checked where they come in."""
 
 import difflib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -26,7 +27,7 @@ def paths_relative_to(*folders: Path) -> Iterator[None]:
 
 def locate(path: str | Path) -> Path:
     """The one existing file that a user's path can mean."""
-    candidates = [folder / Path(path).expanduser() for folder in _folders.get()]
+    candidates = [folder / Path(os.path.expandvars(path)).expanduser() for folder in _folders.get()]
     found = {file.resolve(): file.absolute() for file in candidates if file.is_file()}
     if not found:
         raise InputError(f"{candidates[0]}: no such file")

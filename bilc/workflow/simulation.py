@@ -14,6 +14,7 @@ from pydantic import (
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
+    model_validator,
 )
 
 from bilc.core.cmb import fiducial_spectra
@@ -22,6 +23,7 @@ from bilc.core.harmonics import alm_size, resize
 from bilc.core.instrument import Channel
 from bilc.core.limits import MAX_LMAX, MAX_NSIDE
 from bilc.core.maps import Maps, combine_masks, relative_hits
+from bilc.core.presets import DEPTH_FSKY
 from bilc.core.random import Streams
 from bilc.core.resolution import regrade
 from bilc.core.seds import Bandpass
@@ -70,9 +72,17 @@ class SimulationSettings(Settings):
     hits: Annotated[Literal["satellite"] | Path, BeforeValidator(_path_unless_satellite)] | None = (
         None
     )
+    depth_fsky: Annotated[float, Field(gt=0, le=1)] | None = None
     mask: InputPath | None = None
     fsky: Annotated[float, Field(gt=0, le=1)] = 1.0
     frame: Annotated[str, AfterValidator(frame_code)] = "G"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _survey_area_of_preset(cls, data: Any) -> Any:
+        preset = data.get("instrument") if isinstance(data, dict) else None
+        fsky = DEPTH_FSKY.get(preset.lower()) if isinstance(preset, str) else None
+        return {"depth_fsky": fsky, **data} if fsky else data
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,14 +141,15 @@ class Simulation:
         return total
 
     def hits(self) -> Array | None:
-        """Hits relative to their mean in the observed pixels."""
+        """Relative hits. The depth holds at their mean, or spread evenly over `depth_fsky`."""
         hits, nside, frame = self.settings.hits, self.settings.nside, self.settings.frame
         if hits is None:
             return None
         counts = (
             read_weights(hits, frame) if isinstance(hits, Path) else satellite_hits(nside, frame)
         )
-        return relative_hits(regrade(counts, nside))
+        counts, fsky = regrade(counts, nside), self.settings.depth_fsky
+        return relative_hits(counts) if fsky is None else counts * fsky / counts.mean()
 
     def observe(self, cmb: Array, hits: Array | None) -> Maps:
         """Observe the (2, n_alm) `cmb` and the foregrounds, with noise power N_l / `hits`."""
