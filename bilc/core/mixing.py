@@ -21,6 +21,14 @@ def mix(matrix: Array, alm: Array) -> Array:
     return mixed.view(np.complex64)
 
 
+def without_curl(alm: Array) -> Array:
+    """Add zero curl modes to (1, n_alm) gradient modes.
+
+    With AVX-512, ducc0's gradient-only transforms take nearly twice as long as its full ones.
+    """
+    return np.concatenate([alm, np.zeros_like(alm)])
+
+
 def white_alm(n_field: int, lmax: int, *, rng: np.random.Generator) -> Array:
     """Independent Gaussian fields with C_l = 1, as (n_field, n_alm).
 

@@ -9,17 +9,10 @@ from bilc.core.types import Array
 from bilc.delensing.coverage import Coverage
 from bilc.delensing.estimators import evaluate
 from bilc.delensing.filters import Reconstruction, TemplateFilters
+from bilc.delensing.prediction import TemplateSpectra, predict_spectra
 from bilc.delensing.template import lensing_b_modes
 
 TEMPLATE_LMAX = 1024
-
-
-def product_degree(lmax: int) -> int:
-    """The band limit of a grid for products of two legs that end at `lmax`.
-
-    Exact quadrature would need a third lmax, but the products have next to no power near 2 lmax.
-    """
-    return 2 * lmax + lmax // 4
 
 
 def masked_harmonics(tqu: Array, mask: Array, grid: Grid, lmax: int) -> Array:
@@ -31,7 +24,7 @@ def masked_harmonics(tqu: Array, mask: Array, grid: Grid, lmax: int) -> Array:
 def reconstruct_kappa(teb: Array, reconstruction: Reconstruction, coverage: Coverage) -> Array:
     """An estimate of mask^2 kappa without its mean field, from masked, beam-free T, E and B."""
     estimator, lmax = reconstruction.estimator, reconstruction.normalisation.size - 1
-    raw = evaluate(estimator, teb, coverage.grid(product_degree(estimator.lmax)), lmax)
+    raw = evaluate(estimator, teb, coverage.grid(2 * estimator.lmax + lmax), lmax)
     smooth_lmax = min(lmax, lmax_of(coverage.modulations))
     mean_field = mix(reconstruction.mean_field[None, :, : smooth_lmax + 1], coverage.modulations)
     return scale(raw, reconstruction.normalisation) - resize(mean_field[0], lmax)
@@ -47,5 +40,16 @@ def build_template(
     if len(tracers):
         kappa += mix(filters.tracer_weights[None, 1:], tracers)[0]
     e_modes = mix(filters.e_filter[None, None], teb[1:2])[0]
-    grid = coverage.grid(product_degree(max(lmax_of(e_modes), lmax_of(kappa))))
-    return lensing_b_modes(e_modes, kappa, grid, min(TEMPLATE_LMAX, lmax_of(teb)))
+    lmax = min(TEMPLATE_LMAX, lmax_of(teb))
+    grid = coverage.grid(lmax_of(e_modes) + lmax_of(kappa) + lmax)
+    return lensing_b_modes(e_modes, kappa, grid, lmax)
+
+
+def expected_spectra(
+    filters: TemplateFilters, coverage: Coverage, weights: Array
+) -> TemplateSpectra:
+    """The spectra of `build_template`, as a survey with these HEALPix pixel weights sees them."""
+    lmax = min(TEMPLATE_LMAX, filters.reconstruction.estimator.lmax)
+    return predict_spectra(
+        filters, lmax, coverage.mask, coverage.noise_level, coverage.regraded(weights)
+    )

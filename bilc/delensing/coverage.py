@@ -11,13 +11,13 @@ from bilc.core.beams import gaussian_beam
 from bilc.core.errors import InputError
 from bilc.core.grid import Grid, healpix_grid, nside_of
 from bilc.core.harmonics import scale
+from bilc.core.lensing_survey import APODISATION_DEG
 from bilc.core.maps import unmasked
 from bilc.core.resolution import regrade
 from bilc.core.rings import observed_band, thinned_grid
 from bilc.core.types import Array
 
 COVERAGE_NSIDE = 256
-APODISATION_DEG = 3.0
 _FEWEST_HITS = 0.1  # shallower pixels would add more noise than signal
 _TAIL = 0.003  # of the taper, cut so that the mask reaches 0 and 1
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from bilc.core.cmb import CMBSpectra
 from bilc.core.grid import Grid
-from bilc.core.mixing import diagonal, inverse, mix, product
+from bilc.core.mixing import diagonal, inverse, mix, product, without_curl
 from bilc.core.types import Array
 from bilc.delensing.correlation import ladder
 
@@ -78,7 +78,7 @@ def evaluate(estimator: Estimator, teb: Array, grid: Grid, lmax: int) -> Array:
         lowered, raised = e_mode_derivatives(gradient[1:2], teb, grid)
         pull -= np.multiply(np.conj(lowered, out=lowered), polarisation, out=lowered)
         pull -= np.multiply(np.conj(polarisation, out=polarisation), raised, out=raised)
-    divergence = grid.quadrature(as_pair(pull), 1, lmax, "GRAD_ONLY")
+    divergence = grid.quadrature(as_pair(pull), 1, lmax)[:1]
     return mix(deflection_per_kappa(lmax)[None, None], divergence)[0]
 
 
@@ -98,7 +98,7 @@ def e_mode_derivatives(weights: Array, alm: Array, grid: Grid) -> tuple[Array, A
 
 def derivative(weights: Array, alm: Array, spin: int, grid: Grid) -> Array:
     """The complex map of that spin whose gradient modes are `mix(weights, alm)`."""
-    return as_complex(grid.synthesis(mix(weights, alm), spin, "GRAD_ONLY"))
+    return as_complex(grid.synthesis(without_curl(mix(weights, alm)), spin))
 
 
 def as_complex(pair: Array) -> Array:

@@ -1,47 +1,15 @@
 """Everything about a template that depends on spectra alone: filters, weights and responses."""
 
 from dataclasses import dataclass
-from typing import Annotated
 
 import numpy as np
-from pydantic import AfterValidator
 
 from bilc.core.cmb import CMBSpectra
-from bilc.core.lensing_survey import TracerSpectra
-from bilc.core.limits import MAX_LMAX
+from bilc.core.lensing_survey import Cuts, TracerSpectra, within
 from bilc.core.mixing import diagonal, inverse
-from bilc.core.settings import Settings
 from bilc.core.types import Array
 from bilc.delensing.estimators import Estimator, cmb_matrix, quadratic_estimator
 from bilc.delensing.response import modulation_response, response, variance
-
-
-def _increasing(bounds: tuple[int, int]) -> tuple[int, int]:
-    if not 2 <= bounds[0] < bounds[1] <= MAX_LMAX:
-        raise ValueError(f"expected [lowest, highest] multipoles within 2 to {MAX_LMAX}")
-    return bounds
-
-
-Range = Annotated[tuple[int, int], AfterValidator(_increasing)]
-
-
-class Cuts(Settings):
-    """The multipoles used. The B modes to be delensed must lie below the polarisation range."""
-
-    temperature: Range = (500, 3000)
-    polarisation: Range = (300, 4096)
-    e_modes: Range = (50, 2048)
-    kappa: Range = (20, 2048)
-
-    def usable(self, lmax: int) -> Array:
-        """Which multipoles of T, E and B enter the estimators, as (3, lmax + 1)."""
-        ranges = (self.temperature, self.polarisation, self.polarisation)
-        return np.array([within(bounds, lmax) for bounds in ranges])
-
-
-def within(bounds: tuple[int, int], lmax: int) -> Array:
-    ell = np.arange(lmax + 1)
-    return (ell >= bounds[0]) & (ell <= bounds[1])
 
 
 @dataclass(frozen=True, eq=False)

@@ -61,3 +61,8 @@ def predict_spectra(
         auto += lensing_bb(filters.e_filter**2 * e_spectrum, kappa_auto, lmax)
     kappa_cross = mean(1) * external_cross + mean(3) * internal * filters.kappa
     return TemplateSpectra(auto, lensing_bb(filters.e_filter * filters.ee, kappa_cross, lmax))
+
+
+def band_ratio(cl: Array, reference: Array, lmin: int = 30, lmax: int = 300) -> float:
+    """The mean ratio of two spectra over the multipoles that matter for r."""
+    return float(cl[lmin : lmax + 1].sum() / reference[lmin : lmax + 1].sum())

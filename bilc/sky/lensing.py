@@ -6,7 +6,7 @@ import numpy as np
 from bilc.core.cmb import CMBSpectra
 from bilc.core.grid import Grid
 from bilc.core.harmonics import lmax_of
-from bilc.core.mixing import cholesky, mix, white_alm
+from bilc.core.mixing import cholesky, mix, white_alm, without_curl
 from bilc.core.types import Array
 
 # Of the interpolation, relative to the maps' rms. The error is white, and far below any noise.
@@ -25,7 +25,7 @@ def deflected_pixels(kappa: Array, grid: Grid) -> Array:
     """For each pixel, the colatitude and longitude that it sees, and the rotation of its basis."""
     ell = np.arange(lmax_of(kappa) + 1.0)
     to_deflection = 2 / np.sqrt(np.maximum(ell * (ell + 1), 1)) * (ell > 0)
-    deflection = grid.synthesis(mix(to_deflection[None, None], kappa[None]), 1, "GRAD_ONLY")
+    deflection = grid.synthesis(without_curl(mix(to_deflection[None, None], kappa[None])), 1)
     return ducc0.misc.get_deflected_angles(
         grid.theta,
         grid.phi0,
@@ -39,26 +39,25 @@ def deflected_pixels(kappa: Array, grid: Grid) -> Array:
 
 def lensed_temperature(temperature: Array, deflected: Array) -> Array:
     """The map of T, as (1, n_pixel)."""
-    return _remap(temperature, deflected, 0, "STANDARD")
+    return _remap(temperature[None], deflected, 0)
 
 
 def lensed_polarisation(e_modes: Array, deflected: Array) -> Array:
     """The maps of Q and U, as (2, n_pixel)."""
     polarisation = np.empty(len(deflected), np.complex64)
     qu = polarisation.view(np.float32).reshape(-1, 2).T
-    _remap(e_modes, deflected, 2, "GRAD_ONLY", qu)
+    _remap(without_curl(e_modes[None]), deflected, 2, qu)
     ducc0.misc.lensing_rotate(polarisation, deflected[:, 2].astype(np.float32), 2, nthreads=0)
     return qu
 
 
-def _remap(alm: Array, deflected: Array, spin: int, mode: str, out: Array | None = None) -> Array:
+def _remap(alm: Array, deflected: Array, spin: int, out: Array | None = None) -> Array:
     return ducc0.sht.synthesis_general(
-        alm=alm[None],
+        alm=alm,
         spin=spin,
         lmax=lmax_of(alm),
         loc=deflected[:, :2],
         epsilon=_ACCURACY[spin],
-        mode=mode,
         map=out,
         nthreads=0,
     )

@@ -2,23 +2,35 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
+import ducc0
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.grid import Grid
-from bilc.core.lensing_survey import LENSING_INSTRUMENTS, PRESET_FSKY, TracerSpectra, coadded_noise
+from bilc.core.lensing_survey import (
+    DEFAULT_LMAX,
+    LENSING_INSTRUMENTS,
+    PRESET_FSKY,
+    Cuts,
+    TracerSpectra,
+)
 from bilc.core.limits import MAX_LMAX
 from bilc.core.random import Streams
 from bilc.core.rings import interpolate, observed_band, thinned_grid
 from bilc.core.settings import InputPath, Settings
 from bilc.core.types import Array
-from bilc.delensing.chain import TEMPLATE_LMAX, build_template, masked_harmonics, product_degree
+from bilc.delensing.chain import (
+    TEMPLATE_LMAX,
+    build_template,
+    expected_spectra,
+    masked_harmonics,
+)
 from bilc.delensing.coverage import COVERAGE_NSIDE, Coverage, survey_coverage
-from bilc.delensing.filters import Cuts, TemplateFilters, design_reconstruction, design_template
-from bilc.delensing.prediction import TemplateSpectra, predict_spectra
+from bilc.delensing.filters import TemplateFilters, design_reconstruction, design_template
+from bilc.delensing.prediction import TemplateSpectra
 from bilc.io.fits import read_weights
 from bilc.io.store import cached, fingerprint
 from bilc.sky.footprint import lat_hits, sat_hits
@@ -26,19 +38,29 @@ from bilc.sky.lat_maps import noise_maps
 from bilc.sky.lensing import deflected_pixels, lensed_polarisation, lensed_temperature, unlensed_sky
 from bilc.sky.tracers import TRACER_NAMES, limber_spectra, simulate_tracers
 
-DEFAULT_LMAX = 3000
 _SKY_MARGIN = 256  # multipoles above lmax that lensing moves below it
+_LENSED_MARGIN = 750  # multipoles above lmax in which the lensed sky could alias
 
 
 class DelensingSettings(Settings):
     """docs/delensing.md defines the keys."""
 
-    instrument: Literal["so_lat_goal", "so_lat_baseline"] = "so_lat_goal"
+    instrument: Literal[tuple(LENSING_INSTRUMENTS)] = "so_lat_goal"  # type: ignore[valid-type]
     lmax: Annotated[int, Field(ge=512, le=MAX_LMAX)] = DEFAULT_LMAX
     hits: InputPath | None = None
     field_hits: InputPath | None = None
     tracers: tuple[Literal[TRACER_NAMES], ...] = TRACER_NAMES  # type: ignore[valid-type]
     cuts: Cuts = Cuts()
+
+    @model_validator(mode="after")
+    def _cuts_leave_modes(self) -> Self:
+        if self.lmax < self.cuts.lowest_lmax:
+            raise ValueError(f"these cuts need an lmax of {self.cuts.lowest_lmax} or more")
+        return self
+
+
+def _sky_grid(lmax: int) -> Grid:
+    return thinned_grid(2 * lmax + _LENSED_MARGIN)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,11 +72,13 @@ class LensedSky:
 
     @property
     def grid(self) -> Grid:
-        return thinned_grid(product_degree(self.lmax))
+        return _sky_grid(self.lmax)
 
     @cached_property
     def unlensed(self) -> Array:
         """T, E and kappa."""
+        # Keep freed memory: faulting in ducc0's large temporaries again would add a third.
+        ducc0.misc.preallocate_memory(0)
         cmb = fiducial_spectra().up_to(self.lmax + _SKY_MARGIN)
         return unlensed_sky(cmb, rng=self.streams("lensed cmb"))
 
@@ -98,8 +122,7 @@ class SimulatedSurvey:
 
     @cached_property
     def noise(self) -> Array:
-        channels = LENSING_INSTRUMENTS[self.settings.instrument]()
-        return coadded_noise([channel.sky_noise(self.settings.lmax) for channel in channels])
+        return LENSING_INSTRUMENTS[self.settings.instrument]().noise(self.settings.lmax)
 
     @cached_property
     def noise_level(self) -> float:
@@ -117,7 +140,7 @@ class SimulatedSurvey:
 
     @cached_property
     def _pixels(self) -> tuple[Grid, slice, Array, Array]:
-        full = thinned_grid(product_degree(self.settings.lmax))
+        full = _sky_grid(self.settings.lmax)
         grid, band = observed_band(full, self.coverage.mask)
         amplitude = np.sqrt(interpolate(self.coverage.noise_level, grid))
         return grid, band, interpolate(self.coverage.mask, grid), amplitude
@@ -139,9 +162,8 @@ class SimulatedSurvey:
 
     def predict(self, weights: Array | None = None) -> TemplateSpectra:
         """The template's spectra as a survey with these pixel weights measures them."""
-        coverage, lmax = self.coverage, min(TEMPLATE_LMAX, self.settings.lmax)
-        weights = coverage.regraded(self.field_hits if weights is None else weights)
-        return predict_spectra(self.filters, lmax, coverage.mask, coverage.noise_level, weights)
+        weights = self.field_hits if weights is None else weights
+        return expected_spectra(self.filters, self.coverage, weights)
 
 
 def tracer_spectra(lmax: int) -> TracerSpectra:
@@ -149,8 +171,7 @@ def tracer_spectra(lmax: int) -> TracerSpectra:
         spectra = limber_spectra(fiducial_spectra().kappa[: MAX_LMAX + 1])
         return {"total": spectra.total, "with_kappa": spectra.with_kappa}
 
-    arrays = cached("tracer-spectra", (), compute)
-    return TracerSpectra(TRACER_NAMES, **{name: cl[..., : lmax + 1] for name, cl in arrays.items()})
+    return TracerSpectra(TRACER_NAMES, **cached("tracer-spectra", (), compute)).up_to(lmax)
 
 
 def simulated_survey(settings: DelensingSettings) -> SimulatedSurvey:
