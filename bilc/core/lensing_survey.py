@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
-from pydantic import AfterValidator
+from pydantic import AfterValidator, model_validator
 
 from bilc.core.beams import ARCMIN
 from bilc.core.instrument import Channel
@@ -20,6 +20,7 @@ from bilc.core.types import Array
 PRESET_FSKY = 0.4
 APODISATION_DEG = 3.0
 DEFAULT_LMAX = 3000
+_LOWEST_POLARISATION = 40
 
 
 def _increasing(bounds: tuple[int, int]) -> tuple[int, int]:
@@ -38,6 +39,15 @@ class Cuts(Settings):
     polarisation: Range = (300, 4096)
     e_modes: Range = (50, 2048)
     kappa: Range = (20, 2048)
+
+    @model_validator(mode="after")
+    def _leaves_b_modes(self) -> Self:
+        if self.polarisation[0] < _LOWEST_POLARISATION:
+            raise ValueError(
+                f"polarisation must start at l = {_LOWEST_POLARISATION} or above, "
+                "since only the B modes below it can be delensed"
+            )
+        return self
 
     @property
     def lowest_lmax(self) -> int:

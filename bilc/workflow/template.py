@@ -9,7 +9,7 @@ import numpy as np
 from bilc.core.cmb import CMBSpectra, camb_spectra, fiducial_spectra
 from bilc.core.errors import InputError
 from bilc.core.grid import healpix_grid, nside_for, nside_of
-from bilc.core.harmonics import alm_size, cross_spectra, lmax_of, resize
+from bilc.core.harmonics import alm_size, cross_spectra, lmax_of, resize, scale
 from bilc.core.lensing_survey import TracerSpectra, within
 from bilc.core.maps import ChannelMap, Maps, clear_missing, combine_masks, unmasked
 from bilc.core.progress import progress
@@ -62,21 +62,23 @@ def template_command(settings_file: Path, output: Path) -> str:
     _require_replaceable(output)
     template = make_template(settings)
     lmax = lmax_of(template.b_modes)
-    eb = np.array([np.zeros_like(template.b_modes), template.b_modes])
+    # From the cut on, the template holds the sky's own B modes by way of the EB estimator.
+    valid = np.arange(lmax + 1) < settings.cuts.polarisation[0]
+    eb = np.array([np.zeros_like(template.b_modes), scale(template.b_modes, valid)])
     q, u = healpix_grid(nside_for(lmax)).synthesis(eb, 2)
     output.unlink(missing_ok=True)  # an older map must never stand beside the new spectrum
-    write_columns(table, {"l": np.arange(lmax + 1), "C_l": template.in_field.removed})
-    keywords = {"BILCKIND": "lensing template", "LMAX": lmax}
+    write_columns(table, {"l": np.arange(lmax + 1), "C_l": template.in_field.removed * valid})
+    keywords = {"BILCKIND": "lensing template", "LMAX": int(valid.sum()) - 1}
     write_map(output, {"Q": q, "U": u}, frame=template.frame, keywords=keywords)
-    measured = cross_spectra(template.b_modes[None])[0, 0]
+    measured, top = cross_spectra(template.b_modes[None])[0, 0], min(300, int(valid.sum()) - 1)
     return (
         f"Wrote {output} and {table}\n"
-        f"Use it below l = {settings.cuts.polarisation[0]}, where the estimators' B modes begin\n"
+        f"Multipoles: below {valid.sum()}, where the estimators' B modes begin\n"
         f"Sky fraction: {template.coverage.mask.mean():.3f}\n"
-        f"Lensing power removed at l = 30-300: "
-        f"{band_ratio(template.in_field.removed, template.lensing_bb):.1%} (predicted)\n"
+        f"Lensing power removed at l = 30-{top}: "
+        f"{band_ratio(template.in_field.removed, template.lensing_bb, lmax=top):.1%} (predicted)\n"
         f"Template power, measured over predicted: "
-        f"{band_ratio(measured, template.on_sphere.auto):.3f}"
+        f"{band_ratio(measured, template.on_sphere.auto, lmax=top):.3f}"
     )
 
 

@@ -82,6 +82,7 @@ def test_a_mask_full_of_holes_is_refused():
     [
         ({"tracers": ["dust"]}, "tracers"),
         ({"cuts": {"kappa": [500, 20]}}, "kappa: expected"),
+        ({"cuts": {"polarisation": [30, 3000]}}, "only the B modes below"),
         ({"lmax": 600, "cuts": {"polarisation": [700, 900]}}, "need an lmax of 701"),
     ],
 )

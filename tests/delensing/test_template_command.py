@@ -87,6 +87,8 @@ def test_the_written_template_removes_what_its_spectrum_says(survey, tmp_path):
     spectra = cross_spectra(np.array([true_b, b, e]))
     fsky = float(report.split("Sky fraction: ")[1].split()[0])
     predicted = fsky * read_spectrum(tmp_path / "template.spectrum.txt")
+    assert predicted[299] > 0 and not predicted[300:].any()
+    assert spectra[1, 1, 300:].max() < 1e-3 * predicted[299]
     assert 0.7 < fsky < 0.75
     assert band_ratio(spectra[1, 1], predicted, lmax=280) == pytest.approx(1, abs=0.04)
     assert band_ratio(spectra[0, 1], predicted, lmax=280) == pytest.approx(1, abs=0.06)

@@ -1,0 +1,268 @@
+"""Write docs/results/delensing_*: python benchmarks/delensing_validation.py PART
+
+It uses the Simons Observatory's hit maps from $BILC_REFERENCE_DATA.
+"""
+
+import argparse
+import os
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from bilc.core.cmb import fiducial_spectra
+from bilc.core.grid import healpix_grid
+from bilc.core.harmonics import cross_spectra, lmax_of, resize
+from bilc.core.lensing_survey import LENSING_INSTRUMENTS, Cuts
+from bilc.core.mixing import diagonal, product
+from bilc.core.random import Streams
+from bilc.core.rings import interpolate
+from bilc.delensing.chain import expected_spectra, reconstruct_kappa
+from bilc.delensing.estimators import Estimator, cmb_matrix, quadratic_estimator
+from bilc.delensing.filters import design_reconstruction, design_template
+from bilc.delensing.prediction import band_ratio, predict_spectra
+from bilc.delensing.response import response, variance
+from bilc.io.tables import write_csv
+from bilc.workflow.template_figure import draw_template_maps
+from bilc.workflow.template_simulation import (
+    DelensingSettings,
+    LensedSky,
+    SimulatedSurvey,
+    lensed_cmb,
+    simulated_survey,
+    simulated_template,
+)
+
+RESULTS = Path(__file__).parents[1] / "docs/results"
+CMB = fiducial_spectra()
+
+
+def reference(name: str) -> Path:
+    return Path(os.environ["BILC_REFERENCE_DATA"]) / name
+
+
+@cache
+def survey(**changes: object) -> SimulatedSurvey:
+    hits = {"hits": reference("so/lat_hits.fits.gz"), "field_hits": reference("so/sat_hits.fits")}
+    return simulated_survey(DelensingSettings(**hits, **changes))
+
+
+def weightings() -> dict[str, np.ndarray]:
+    field = interpolate(survey().field_hits, healpix_grid(256)).astype(float)
+    return {"SAT field": field, "overlap": field * survey().coverage.mask ** 8}
+
+
+def template(count: int = 100) -> list[dict]:
+    """Measured against predicted spectra, and the map figure."""
+    grid, settings, areas = healpix_grid(256), survey().settings, weightings()
+    spectra: dict[str, list] = {area: [] for area in areas}
+    for realisation in range(count):
+        streams = Streams(1, realisation)
+        b_modes = np.array([lensed_cmb(streams)[1], simulated_template(settings, streams)])
+        if realisation == 0:
+            overlap = areas["SAT field"] * (survey().coverage.mask > 0.5)
+            draw_template_maps(*b_modes, overlap, RESULTS / "delensing_maps.png")
+        maps = grid.synthesis(resize(b_modes, 400)[:, None], 0)
+        for area, weights in areas.items():
+            alm = grid.quadrature(maps * weights.astype(np.float32), 0, 300)[:, 0]
+            spectra[area].append(cross_spectra(alm) / np.mean(weights**2))
+    rows = []
+    for area, weights in areas.items():
+        predicted = survey().predict(weights)
+        for band in [(30, 300), (30, 99), (100, 199), (200, 279), (280, 300)]:
+            eq_3 = band_ratio(predicted.removed, CMB.lensing_bb, *band)
+            sums = np.array(spectra[area])[..., band[0] : band[1] + 1].sum(axis=-1)
+            true, cross, auto = sums[:, 0, 0], sums[:, 0, 1], sums[:, 1, 1]
+            lensing = CMB.lensing_bb[band[0] : band[1] + 1].sum()
+            removed = (2 * cross - auto) / true
+            rows.append(
+                {
+                    "area": area,
+                    "multipoles": "{}-{}".format(*band),
+                    "bb_over_camb": true.mean() / lensing,
+                    "auto_over_eq3": auto.mean() / lensing / eq_3,
+                    "cross_over_eq3": cross.mean() / lensing / eq_3,
+                    "removed_predicted": eq_3,
+                    "removed": removed.mean(),
+                    "removed_error": removed.std(ddof=1) / np.sqrt(count),
+                }
+            )
+    return rows
+
+
+def estimators(count: int = 2) -> list[dict]:
+    """Each estimator against the true kappa, and its power against C_L + N0, on masked skies."""
+    names, bands = ("TT", "TE", "EE", "EB", "MV"), [(20, 2048), (20, 200), (201, 700), (701, 2048)]
+    coverage, design = survey().coverage, (survey().noise, Cuts(), survey().noise_level)
+    designs = {name: design_reconstruction(name, CMB, *design) for name in names}
+    grid, spectra = coverage.grid(4400), 0
+    area = interpolate(coverage.mask, grid) ** 2
+    for realisation in range(count):
+        sky = LensedSky(Streams(1, realisation), survey().settings.lmax)
+        teb = survey().observe(sky)
+        truth = grid.quadrature(area * grid.synthesis(resize(sky.unlensed[2:], 2200), 0), 0, 2048)
+        estimates = [reconstruct_kappa(teb, designs[name], coverage) for name in names]
+        spectra += cross_spectra(np.array([truth[0], *estimates])) / count
+    rows, modes = [], 2 * np.arange(lmax_of(truth) + 1) + 1
+    levels = [np.mean(coverage.mask**4 * coverage.noise_level**n) for n in range(3)]
+    for row, name in enumerate(names, 1):
+        kappa, power = spectra[0, 0], spectra[0, 0] + levels @ designs[name].noise_terms
+        for low, high in bands:
+            band = slice(low, high + 1)
+            weights = (modes * levels[0] * count)[band] * (
+                CMB.kappa[band] * levels[0] / power[band]
+            )
+            rows.append(
+                {
+                    "estimator": name,
+                    "multipoles": f"{low}-{high}",
+                    "cross_over_kappa": np.average((spectra[0, row] / kappa)[band], 0, weights),
+                    "error": weights.sum() ** -0.5,
+                    "auto_over_kappa_plus_n0": np.mean((spectra[row, row] / power)[band]),
+                }
+            )
+    return rows
+
+
+def noise() -> list[dict]:
+    """Normalisations and N0 against plancklens, and against the observatory's own curve."""
+    peer, rows = np.load(reference("lensing/n0_phi.npz")), []
+    ell = peer["ell"]
+    signal = diagonal(peer["cl_tt"], peer["cl_ee"], 0 * ell)
+    signal[0, 1] = signal[1, 0] = peer["cl_te"]
+    total = signal + diagonal(peer["noise_t"], peer["noise_p"], peer["noise_p"] + peer["cl_bb"])
+
+    def compare(what: str, ours: np.ndarray, theirs: np.ndarray) -> None:
+        excess = ours / theirs - 1
+        rows.append({"quantity": what, "least_excess": excess.min(), "most_excess": excess.max()})
+
+    for name in ("TT", "TE", "EE", "EB"):
+        estimator = quadratic_estimator(name, signal, total, np.array([ell >= 300] * 3))
+        raw, to_phi = response(estimator, signal, 3000)[2:], (2 / (ell * (ell + 1.0))[2:]) ** 2
+        n0 = to_phi * variance(estimator, total, 3000)[2:] / raw**2
+        compare(
+            f"{name} normalisation / plancklens", to_phi / raw, peer[f"plancklens_A_{name}"][2:]
+        )
+        compare(f"{name} N0 / plancklens", n0, peer[f"plancklens_N0_{name}"][2:])
+    official = np.loadtxt(reference("so/lat_kappa_noise_goal_qe.dat"))[:2999, 6]
+    cmb, usable = CMB.up_to(5000), np.array([np.arange(5001) >= 30] * 3)
+    for instrument in ("so_lat_goal", "so_lat_goal_correlated"):
+        total = cmb_matrix(cmb) + diagonal(*LENSING_INSTRUMENTS[instrument]().noise(5000))
+        estimator = quadratic_estimator("POL", cmb_matrix(cmb), total, usable)
+        raw = response(estimator, cmb_matrix(cmb, with_bb=False), 3000)[2:]
+        n0 = variance(estimator, total, 3000)[2:] / raw**2
+        compare(f"polarisation N0 of {instrument} / official", n0, official)
+    return rows
+
+
+def removed(filters: object) -> dict[str, float]:
+    return {
+        area: band_ratio(expected_spectra(filters, survey().coverage, w).removed, CMB.lensing_bb)
+        for area, w in weightings().items()
+    }
+
+
+def tracers() -> list[dict]:
+    """What each tracer removes alone, added in turn, and what leaving it out costs."""
+    base = survey().filters
+    names = ["reconstruction", *base.tracers.names]
+
+    def share(chosen: list[str]) -> float:
+        internal = base.reconstruction
+        if "reconstruction" not in chosen:
+            internal = replace(internal, normalisation=0 * internal.normalisation)
+        external = base.tracers.select([name for name in chosen if name != "reconstruction"])
+        design = (CMB, survey().noise, Cuts(), survey().noise_level)
+        return removed(design_template(internal, external, *design))["SAT field"]
+
+    running = [0.0] + [share(names[: n + 1]) for n in range(len(names))]
+    return [
+        {
+            "tracer": name,
+            "alone": share([name]),
+            "adds_in_turn": running[n + 1] - running[n],
+            "lost_without": running[-1] - share([other for other in names if other != name]),
+        }
+        for n, name in enumerate(names)
+    ]
+
+
+def gains() -> list[dict]:
+    """From the paper's recipe to the default and beyond, by eq. 3."""
+    base, level, noise = survey().filters, survey().noise_level, survey().noise
+    cmb = CMB.up_to(survey().settings.lmax)
+    unlensed = replace(
+        cmb, lensed_tt=cmb.unlensed_tt, lensed_ee=cmb.unlensed_ee, lensed_te=cmb.unlensed_te
+    )
+
+    def separate(weights: object, tb: bool, level: float) -> object:
+        """Diagonal filters. The estimators without and with a B leg are uncorrelated."""
+        signal, noise_matrix = cmb_matrix(cmb), diagonal(*noise)
+        total = np.einsum("iil->il", signal + level * noise_matrix)
+        filters = diagonal(*Cuts().usable(total.shape[-1] - 1) / total)
+        gradient = product(cmb_matrix(weights, with_bb=False), filters)
+        is_b = np.array([0, 0, 1])[:, None, None]
+        parts = [
+            Estimator(filters * (1 - is_b), gradient),
+            Estimator(filters * is_b, gradient * np.array([tb, 1, 0])[:, None]),
+        ]
+        raw = sum(response(part, cmb_matrix(cmb, with_bb=False), 2048) for part in parts)
+        power = [sum(variance(p, signal + n * noise_matrix, 2048) for p in parts) for n in range(3)]
+        terms = np.linalg.solve(np.vander(range(3), increasing=True), power)
+        internal = replace(base.reconstruction, noise_terms=terms / np.maximum(raw, 1) ** 2)
+        return design_template(internal, base.tracers, cmb, noise, Cuts(), level)
+
+    def joint(level: float, spectra: object = cmb) -> object:
+        internal = design_reconstruction("MV", spectra, noise, Cuts(), level)
+        return design_template(internal, base.tracers, cmb, noise, Cuts(), level)
+
+    coverage = survey().coverage
+    mean_level = coverage.mean_noise_level(coverage.mask)
+    steps = {
+        "TT, TE, EE and EB with unlensed weights": removed(separate(unlensed, False, mean_level)),
+        "and lensed weights": removed(separate(cmb, False, mean_level)),
+        "and TB": removed(separate(cmb, True, mean_level)),
+        "and T and E filtered jointly": removed(joint(mean_level)),
+        "and filters for the depth in the field (the default)": removed(base),
+    }
+    # Forecast: each pixel gets the best of a ladder of filters.
+    ladder, local = np.geomspace(0.4, 10, 9), dict.fromkeys(weightings(), 0.0)
+    rung = np.abs(np.log(coverage.noise_level[:, None] / ladder)).argmin(axis=1)
+    for index, value in enumerate(ladder):
+        filters = joint(value)
+        for area, weights in weightings().items():
+            part = weights * (rung == index)
+            if part.any():
+                share = band_ratio(
+                    expected_spectra(filters, coverage, part).removed, cmb.lensing_bb
+                )
+                local[area] += share * np.sum(part**2) / np.sum(weights**2)
+    steps["default with filters that follow the depth pixel by pixel (forecast)"] = local
+    # Forecast: the estimators see only the B power that the last template left.
+    filters = base
+    for _ in range(3):
+        left = cmb.lensing_bb - predict_spectra(filters, cmb.kappa.size - 1, 1.0, level).removed
+        filters = joint(level, replace(cmb, lensing_bb=left))
+    steps["default with the B legs delensed, iterated three times (forecast)"] = removed(filters)
+    variants = {
+        "lmax 4096": {"lmax": 4096},
+        "E over 20-3000 and kappa over 8-3000": {"cuts": Cuts(e_modes=(20, 3000), kappa=(8, 3000))},
+        "no temperature above l = 2000": {"cuts": Cuts(temperature=(500, 2000))},
+        "so_lat_goal_correlated": {"instrument": "so_lat_goal_correlated"},
+        "so_lat_baseline": {"instrument": "so_lat_baseline"},
+    }
+    for name, changes in variants.items():
+        steps[f"default with {name}"] = removed(survey(**changes).filters)
+    return [{"recipe": name, **shares} for name, shares in steps.items()]
+
+
+PARTS = {part.__name__: part for part in (noise, estimators, template, tracers, gains)}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=PARTS)
+    name = parser.parse_args().part
+    table = RESULTS / f"delensing_{name}.csv"
+    write_csv(table, PARTS[name]())
+    print(table.read_text())
