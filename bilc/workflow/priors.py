@@ -17,7 +17,7 @@ class Priors:
 
 
 def read_priors(run: Mapping[str, Any]) -> Priors:
-    from cobaya.tools import get_scipy_random_pdf
+    from cobaya.tools import get_scipy_1d_pdf
 
     if run.get("prior"):
         raise InputError("a `prior:` block needs cobaya-run; campaigns take priors from `params`")
@@ -29,5 +29,5 @@ def read_priors(run: Mapping[str, Any]) -> Priors:
         elif value is not None:
             raise InputError(f"params: {name} is a function, which only cobaya-run can evaluate")
         elif entry and entry.get("prior"):
-            sampled[name] = get_scipy_random_pdf(entry["prior"])
+            sampled[name] = get_scipy_1d_pdf(entry["prior"])
     return Priors(sampled, fixed)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import (
@@ -25,7 +25,7 @@ from bilc.core.limits import MAX_LMAX, MAX_NSIDE
 from bilc.core.maps import Maps, combine_masks, relative_hits
 from bilc.core.presets import DEPTH_FSKY
 from bilc.core.random import Streams
-from bilc.core.resolution import regrade
+from bilc.core.resolution import regrade, rotate_pixels
 from bilc.core.seds import Bandpass
 from bilc.core.settings import InputPath, Settings, locate
 from bilc.core.types import Array
@@ -33,6 +33,7 @@ from bilc.io.channels import load_instrument
 from bilc.io.fits import frame_code, read_weights
 from bilc.io.tables import read_bandpass
 from bilc.sky.coverage import galactic_cut, satellite_hits
+from bilc.sky.footprint import sat_hits
 from bilc.sky.galaxy import GalaxySettings
 from bilc.sky.gaussian import gaussian_foreground_alm, scalar_alm, tensor_alm
 from bilc.sky.observe import observe
@@ -46,8 +47,8 @@ def _sky_names(sky: Any) -> Any:
     return re.findall(r"[a-z]+\d+", sky) if re.fullmatch(r"([a-z]+\d+)+", sky) else [sky]
 
 
-def _path_unless_satellite(hits: str | Path) -> str | Path:
-    return hits if hits == "satellite" else locate(hits)
+def _path_unless_named(hits: str | Path) -> str | Path:
+    return hits if hits in (None, "satellite", "so_sat") else locate(str(hits))
 
 
 class SimulationSettings(Settings):
@@ -69,9 +70,7 @@ class SimulationSettings(Settings):
     sky_lmax: Annotated[int, Field(ge=8, le=MAX_LMAX)] | None = None
     smoothed_to_arcmin: PositiveFloat | None = None
     splits: Annotated[int, Field(ge=1, le=16)] = 1
-    hits: Annotated[Literal["satellite"] | Path, BeforeValidator(_path_unless_satellite)] | None = (
-        None
-    )
+    hits: Annotated[Any, AfterValidator(_path_unless_named)] = None
     depth_fsky: Annotated[float, Field(gt=0, le=1)] | None = None
     mask: InputPath | None = None
     fsky: Annotated[float, Field(gt=0, le=1)] = 1.0
@@ -145,9 +144,12 @@ class Simulation:
         hits, nside, frame = self.settings.hits, self.settings.nside, self.settings.frame
         if hits is None:
             return None
-        counts = (
-            read_weights(hits, frame) if isinstance(hits, Path) else satellite_hits(nside, frame)
-        )
+        if hits == "satellite":
+            counts = satellite_hits(nside, frame)
+        elif hits == "so_sat":
+            counts = rotate_pixels(sat_hits(nside), "C", frame)
+        else:
+            counts = read_weights(hits, frame)
         counts, fsky = regrade(counts, nside), self.settings.depth_fsky
         return relative_hits(counts) if fsky is None else counts * fsky / counts.mean()
 
