@@ -1,0 +1,114 @@
+"""The speed of purified spectra, of the likelihood, and of the covariance."""
+
+import json
+import os
+import subprocess
+import tempfile
+import timeit
+from collections.abc import Iterator
+from pathlib import Path
+from time import process_time
+from typing import Any
+
+import numpy as np
+from timing import Row, cpu_seconds
+
+from bilc.core.cmb import fiducial_spectra
+from bilc.core.settings import parse
+from bilc.core.types import Array
+from bilc.parametric.foregrounds import FIDUCIAL
+from bilc.parametric.likelihood import GaussianLikelihood
+from bilc.power.estimator import Estimator
+from bilc.power.simulated_covariance import FiducialSimulator
+from bilc.workflow.covariance import measure, sky_amplitudes
+from bilc.workflow.cross_spectra import build_likelihood
+from bilc.workflow.cross_spectra_settings import CrossSpectraSettings
+from bilc.workflow.cross_spectra_sky import SimulatedSky
+
+
+def seven_channels(nside: int, **changes: Any) -> SimulatedSky:
+    """The six SAT bands and a template, on the real hit maps if they are at hand."""
+    simulation = {"instrument": "so_sat_goal", "hits": "so_sat", "frame": "C", "sky": "gaussian"}
+    simulation |= {"r": 0, "seed": 1, "nside": nside, "sky_lmax": 512, "splits": 4}
+    delensing = {}
+    if folder := os.environ.get("BILC_REFERENCE_DATA"):
+        simulation["hits"] = delensing["field_hits"] = f"{folder}/so/sat_hits.fits"
+        delensing["hits"] = f"{folder}/so/lat_hits.fits.gz"
+    options = {"simulation": simulation, "delensing": delensing} | changes
+    return SimulatedSky(parse(CrossSpectraSettings, options, "benchmark"))
+
+
+def full_maps(sky: SimulatedSky) -> tuple[Array, Array]:
+    """Each channel's full map, zero where the weights are, and the weights."""
+    mask = sky.survey.estimator.weights.at(sky.simulation.settings.nside)
+    maps = np.array([item.load().mean(axis=0) for item in sky.maps().channel_maps])
+    return maps * (mask != 0), mask
+
+
+def namaster(maps: Array, mask: Array, estimator: Estimator, iterations: int) -> dict[str, Array]:
+    with tempfile.TemporaryDirectory() as folder:
+        given, found = Path(folder, "in.npz"), Path(folder, "out.npz")
+        layout = {"beams": estimator.transfers, "edges": estimator.bins.edges}
+        np.savez(given, maps=maps, mask=mask, iterations=iterations, **layout)
+        script = Path(__file__).with_name("cross_spectra_namaster.py")
+        one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
+        command = [os.environ["NAMASTER_PYTHON"], script, given, found]
+        subprocess.run(command, check=True, env=one_thread)
+        return dict(np.load(found))
+
+
+def _spectra_row(sky: SimulatedSky) -> Row:
+    """Without beams NaMaster needs one workspace, which is its fastest case."""
+    maps, mask = full_maps(sky)
+    planned = sky.survey.estimator
+
+    def fresh() -> Estimator:
+        return Estimator(planned.weights, planned.bins, np.ones(planned.transfers.shape))
+
+    def estimate() -> None:
+        estimator = fresh()
+        estimator.bandpowers(list(estimator.pure_b(maps[:, None])))
+        assert estimator.windows.any()
+
+    work, seconds = "28 purified spectra and their windows, Nside 512", cpu_seconds(estimate, 2)
+    if "NAMASTER_PYTHON" not in os.environ:
+        return Row(work, seconds)
+    peer = float(namaster(maps, mask, fresh(), iterations=0)["seconds"])
+    return Row(work, seconds, "NaMaster, no iterations", peer)
+
+
+def _call_seconds(likelihood: GaussianLikelihood, point: dict[str, float]) -> float:
+    cmb_bb = fiducial_spectra().bb(point["r"], point["A_lens"])
+    timer = timeit.Timer(lambda: likelihood.chi2(point, cmb_bb), timer=process_time)
+    return min(timer.repeat(5, 200)) / 200
+
+
+def _reference_rows(folder: Path) -> Iterator[Row]:
+    for work, stem, form, moments in [
+        ("BBPower's file, plain", "bbpower/so", "gaussian", False),
+        ("BBPower's file, moments", "bbpower/so", "gaussian", True),
+        ("BBPower's file, Hamimeche-Lewis", "bbpower/so", "hl", False),
+        ("BK15, Hamimeche-Lewis", "bk15/bk15", "hl", False),
+    ]:
+        files = {part: f"{folder / stem}_{part}.fits" for part in ("data", "noise", "fiducial")}
+        settings = parse(CrossSpectraSettings, files | {"form": form, "moments": moments}, work)
+        point = json.loads((folder / stem).with_name("chi2.json").read_text())[-1]["params"]
+        yield Row(f"Likelihood call: {work}", _call_seconds(build_likelihood(settings), point))
+
+
+def rows() -> Iterator[Row]:
+    yield _spectra_row(seven_channels(512))
+    if folder := os.environ.get("BILC_REFERENCE_DATA"):
+        yield from _reference_rows(Path(folder))
+    sky = seven_channels(256)
+    survey = sky.survey
+    data = measure(survey, sky.modes(), sky.settings.estimation).data
+    for name, moments in (("plain", False), ("moments", True)):
+        seconds = _call_seconds(GaussianLikelihood(data, moments), FIDUCIAL)
+        yield Row(f"Likelihood call: 28 spectra, each with its own windows, {name}", seconds)
+    amplitudes = sky_amplitudes(survey, FIDUCIAL)
+    analytic = cpu_seconds(lambda: survey.analytic_covariance(amplitudes, survey.noise), 3)
+    yield Row("Analytic covariance of 28 spectra", analytic)
+    simulator = FiducialSimulator(survey.estimator, amplitudes, survey.noise)
+    rng = np.random.default_rng(0)
+    yield Row("One covariance simulation, four splits", cpu_seconds(lambda: simulator(rng=rng), 3))

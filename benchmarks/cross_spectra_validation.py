@@ -1,0 +1,107 @@
+"""Write docs/results/so_PART.csv: python benchmarks/cross_spectra_validation.py PART
+
+It needs $BILC_REFERENCE_DATA, and $NAMASTER_PYTHON for the part `namaster`.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cross_spectra import full_maps, namaster, seven_channels
+
+from bilc.core.bandpowers import Bandpowers, pairs
+from bilc.core.types import Array
+from bilc.io.tables import write_csv
+from bilc.parametric.fiducial import gentle_problem
+from bilc.parametric.foregrounds import FIDUCIAL
+from bilc.parametric.likelihood import GaussianLikelihood
+from bilc.power.simulated_covariance import sample_covariance
+from bilc.workflow.covariance import simulated_bandpowers, sky_amplitudes
+from bilc.workflow.cross_spectra_survey import Survey
+
+Table = list[dict[str, Any]]
+
+
+def _fiducial(survey: Survey) -> tuple[Array, Array, Array]:
+    """The fiducial sky's spectra, their bandpowers, and the analytic covariance."""
+    amplitudes, (a, b) = sky_amplitudes(survey, FIDUCIAL), pairs(len(survey.channels))
+    cl = (amplitudes[:, a] * amplitudes[:, b]).sum(axis=0)
+    covariance = survey.analytic_covariance(amplitudes, survey.noise)
+    return cl, np.einsum("pbl,pl->pb", survey.estimator.windows, cl), covariance
+
+
+def against_namaster() -> Table:
+    """The largest differences over 28 spectra and 27 bins, in units of each bin's error."""
+    table = []
+    for weights in ("optimal", "uniform"):
+        sky = seven_channels(512, spectra={"weights": weights})
+        estimator, (maps, mask) = sky.survey.estimator, full_maps(sky)
+        cl, expected, covariance = _fiducial(sky.survey)
+        sigma = np.sqrt(np.diag(covariance)).reshape(expected.shape)
+        ours, _ = estimator.bandpowers(list(estimator.pure_b(maps[:, None])))
+        theirs, kept = namaster(maps, mask, estimator, iterations=3), estimator.bins.kept
+        windows = np.abs(theirs["windows"][:, kept] - estimator.windows)
+        table.append(
+            {
+                "weights": weights,
+                "bandpowers": np.max(np.abs(theirs["values"][:, kept] - ours) / sigma),
+                "windows": np.max(np.einsum("pbl,pl->pb", windows, np.abs(cl)) / sigma),
+                "E leakage / lensing BB": estimator.leakage(
+                    512, rng=np.random.default_rng(0)
+                ).max(),
+            }
+        )
+    return table
+
+
+def covariance() -> Table:
+    """The analytic covariance against 500 simulations of seven channels."""
+    sky = seven_channels(256)
+    survey, settings = sky.survey, sky.settings.estimation
+    _, expected, analytic = _fiducial(survey)
+    samples = simulated_bandpowers(survey, sky_amplitudes(survey, FIDUCIAL), survey.noise, settings)
+    offsets = samples - expected
+    pulls = offsets / np.sqrt(np.diag(analytic)).reshape(expected.shape)
+    flat = offsets.reshape(len(samples), -1)
+    chi2 = np.einsum("sd,ds->s", flat, np.linalg.solve(analytic, flat.T))
+    by_pair, by_bin = (np.sqrt((pulls**2).mean(axis=(0, axis))) for axis in (2, 1))
+    neighbours = np.diag(analytic, 1) / np.sqrt(np.diag(analytic)[1:] * np.diag(analytic)[:-1])
+    found = {
+        "simulated / analytic error, all bandpowers": np.sqrt((pulls**2).mean()),
+        "lowest of the 28 spectra": by_pair.min(),
+        "highest of the 28 spectra": by_pair.max(),
+        "lowest of the 27 bins": by_bin.min(),
+        "highest of the 27 bins": by_bin.max(),
+        "mean chi-square / 756": chi2.mean() / flat.shape[1],
+        "rms offset of the means / their error": np.sqrt(
+            (pulls.mean(axis=0) ** 2).sum() * len(samples) / expected.size
+        ),
+        "correlation of neighbouring bins, analytic": neighbours.sum() / expected[:, 1:].size,
+        "correlation of neighbouring bins, simulated": (pulls[..., 1:] * pulls[..., :-1]).mean(),
+    }
+    estimator = survey.estimator
+    matrices = {"analytic": analytic, "simulated": sample_covariance(samples, analytic)}
+    for name, matrix in matrices.items():
+        layout = survey.channels, estimator.bins.centres, expected, estimator.windows
+        data = Bandpowers(*layout, matrix, survey.template_cl)
+        problem = gentle_problem(GaussianLikelihood(data, moments=False)).with_fixed(
+            {"A_lens": 1.0}
+        )
+        point = np.array([FIDUCIAL[parameter] for parameter in problem.names])
+        fisher_inverse, slopes = problem.covariance(point), problem.linearised(point)[1]
+        whitened = np.linalg.solve(np.linalg.cholesky(matrix), flat.T)
+        found[f"sigma(r), {name} covariance"] = np.sqrt(fisher_inverse[0, 0])
+        found[f"scatter of r, {name} covariance"] = (fisher_inverse[0] @ slopes @ whitened).std()
+    return [{"quantity": name, "value": float(value)} for name, value in found.items()]
+
+
+PARTS = {"namaster": against_namaster, "covariance": covariance}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=PARTS)
+    part = parser.parse_args().part
+    path = Path(__file__).parents[1] / "docs" / "results" / f"so_{part}.csv"
+    write_csv(path, PARTS[part]())
+    print(path.read_text())

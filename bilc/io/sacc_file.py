@@ -1,0 +1,207 @@
+"""BB spectra in SACC files, in BBPower's conventions.
+
+Bands are `NuMap` tracers. A lensing template is a `Map` tracer whose extra column `template_cl`
+holds its predicted C_l.
+"""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bilc.core.bandpowers import Bandpowers, band_places, pairs
+from bilc.core.errors import InputError
+from bilc.core.instrument import Channel
+from bilc.core.seds import Bandpass
+from bilc.core.types import Array
+from bilc.io.store import atomic_path, reading
+
+_TEMPLATE_COLUMN = "template_cl"
+_GHZ_PER_UNIT = {"ghz": 1.0, "mhz": 1e-3, "hz": 1e-9}
+_MAP_UNITS = {"ukcmb", "mukcmb", "uk", "muk"}
+
+
+def write_sacc(path: Path, spectra: Bandpowers) -> None:
+    import sacc
+
+    ell = np.arange(spectra.windows.shape[-1])
+    file = sacc.Sacc()
+    common = {"quantity": "cmb_polarization", "spin": 2, "map_unit": "uK_CMB", "ell": ell}
+    common["beam"] = np.ones(ell.size)
+    for channel in spectra.channels:
+        if channel.band is None:
+            assert spectra.template_cl is not None
+            extra = {_TEMPLATE_COLUMN: spectra.template_cl[: ell.size]}
+            file.add_tracer("Map", channel.name, beam_extra=extra, **common)
+        else:
+            ghz, transmission = _with_edges(channel.band)
+            file.add_tracer("NuMap", channel.name, nu=ghz, bandpass=transmission, **common)
+    for a, b, values, windows in zip(*pairs(len(spectra.names)), spectra.values, spectra.windows):
+        window = sacc.BandpowerWindow(ell, windows.T)
+        file.add_ell_cl(
+            "cl_bb", spectra.names[a], spectra.names[b], spectra.ell, values, window=window
+        )
+    if spectra.covariance is not None:
+        file.add_covariance(spectra.covariance)
+    with atomic_path(path) as temporary:
+        file.save_fits(str(temporary))
+
+
+def require_replaceable(path: Path) -> None:
+    """Spectra may replace older spectra, but never a map or any other file."""
+    if path.exists():
+        try:
+            is_sacc = bool(_load(path).data)
+        except (InputError, OSError):
+            is_sacc = False
+        if not is_sacc:
+            raise InputError(f"{path}: exists and is not a SACC file; choose another name")
+
+
+def _with_edges(band: Bandpass) -> tuple[Array, Array]:
+    """BBPower takes differences of the frequencies, so a single one needs neighbours."""
+    if band.ghz.size > 1:
+        return band.ghz, band.transmission
+    return band.ghz * np.array([0.99, 1, 1.01]), np.array([0.0, 1, 0])
+
+
+def read_sacc(path: Path, bands: Sequence[str] | None = None) -> Bandpowers:
+    """The BB spectra of all bands, or of those named. Pairs and bins may come in any order."""
+    with reading(path):
+        file = _load(path)
+        names, places = _layout(file, bands, path)
+        windows = _windows([file.data[place] for place in places.ravel()])
+        tracers = [file.tracers[name] for name in names]
+        covariance = None
+        if file.covariance is not None:
+            covariance = file.covariance.dense[np.ix_(places.ravel(), places.ravel())]
+        return Bandpowers(
+            channels=tuple(Channel(name, _band(tracer)) for name, tracer in zip(names, tracers)),
+            ell=_labels(file, places).mean(axis=0),
+            values=_values(file, places),
+            windows=windows.reshape(*places.shape, -1),
+            covariance=covariance,
+            template_cl=_template_cl(tracers, windows.shape[-1] - 1),
+            source=str(path),
+        )
+
+
+def read_matching(path: Path, data: Bandpowers) -> Array:
+    """The values in `path` for the pairs and bins of `data`. Windows are not needed."""
+    with reading(path):
+        file = _load(path)
+        places = _layout(file, data.names, path)[1]
+        offsets = np.abs(_labels(file, places).mean(axis=0) - data.ell[:, None])
+        if offsets.min(axis=1).max() > 0.5:
+            absent = data.ell[offsets.min(axis=1).argmax()]
+            raise InputError(f"there is no bin at l = {absent:g}, as there is in {data.source}")
+        return _values(file, places[:, offsets.argmin(axis=1)])
+
+
+def _load(path: Path) -> Any:
+    import sacc
+
+    path.open("rb").close()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return sacc.Sacc.load_fits(str(path))
+    except Exception as error:  # sacc passes on whatever a damaged table raises
+        raise InputError(f"cannot be read as a SACC file: {error}") from error
+
+
+def _layout(file: Any, bands: Sequence[str] | None, path: Path) -> tuple[list[str], Array]:
+    """The channels, and the (n_pair, n_bin) places of their BB points in the file."""
+    found = defaultdict(list)
+    for place, point in enumerate(file.data):
+        if point.data_type == "cl_bb":
+            if "ell" not in point.tags:
+                raise InputError(f"the spectrum {_pair_name(point.tracers)} has no ell")
+            found[tuple(point.tracers)].append(place)
+    if not found:
+        raise InputError("there are no cl_bb spectra")
+    present = [name for name in file.tracers if any(name in pair for pair in found)]
+    present.sort(key=lambda name: not hasattr(file.tracers[name], "nu"))  # templates go last
+    names = [present[place] for place in band_places(present, bands, path)]
+    rows: list[list[int]] = []
+    for a, b in zip(*pairs(len(names))):
+        pair = names[a], names[b]
+        row = found.get(pair) or found.get(pair[::-1])
+        if not row:
+            raise InputError(f"the BB spectrum {_pair_name(pair)} is missing")
+        if rows and len(row) != len(rows[0]):
+            raise InputError(
+                f"{_pair_name(pair)} has {len(row)} bins, but {_pair_name(names[:1] * 2)} has "
+                f"{len(rows[0])}; all pairs must share their bins"
+            )
+        rows.append(sorted(row, key=lambda place: file.data[place].tags["ell"]))
+    return names, np.array(rows)
+
+
+def _pair_name(pair: Sequence[str]) -> str:
+    return " x ".join(pair)
+
+
+def _labels(file: Any, places: Array) -> Array:
+    return np.array([[file.data[place].tags["ell"] for place in row] for row in places], float)
+
+
+def _values(file: Any, places: Array) -> Array:
+    with warnings.catch_warnings(action="ignore"):  # astropy masks NaN
+        values = np.array([[file.data[place].value for place in row] for row in places], float)
+    if not np.isfinite(values).all():
+        point = file.data[places[~np.isfinite(values)][0]]
+        raise InputError(f"{_pair_name(point.tracers)} is not finite at l = {point.tags['ell']:g}")
+    return values
+
+
+def _windows(points: list[Any]) -> Array:
+    """One row for each point, from l = 0."""
+    for point in points:
+        if not hasattr(point.tags.get("window"), "weight") or "window_ind" not in point.tags:
+            raise InputError(f"the spectrum {_pair_name(point.tracers)} has no bandpower window")
+    rows = np.zeros((len(points), int(max(p.tags["window"].values.max() for p in points)) + 1))
+    for row, point in zip(rows, points):
+        window = point.tags["window"]
+        weight = window.weight[:, point.tags["window_ind"]]
+        if np.any(np.diff(window.values) != 1) or window.values[0] < 0:
+            raise InputError(f"the window of {_pair_name(point.tracers)} skips multipoles")
+        if not (np.isfinite(weight).all() and weight.any()):
+            raise InputError(f"a window of {_pair_name(point.tracers)} is empty or not finite")
+        row[window.values.astype(int)] = weight
+    return rows
+
+
+def _band(tracer: Any) -> Bandpass | None:
+    unit = str(getattr(tracer, "map_unit", None) or "uK_CMB")
+    if unit.lower().replace("_", "").replace(" ", "") not in _MAP_UNITS:
+        raise InputError(f"tracer {tracer.name} is in {unit}; convert the spectra to uK_CMB")
+    if not hasattr(tracer, "nu"):
+        if _TEMPLATE_COLUMN not in (getattr(tracer, "beam_extra", None) or {}):
+            raise InputError(
+                f"tracer {tracer.name} has neither a bandpass nor a `{_TEMPLATE_COLUMN}` column; "
+                "leave it out with `bands`"
+            )
+        return None
+    if str(tracer.nu_unit).lower() not in _GHZ_PER_UNIT:
+        raise InputError(f"tracer {tracer.name} has frequencies in {tracer.nu_unit}, not GHz")
+    ghz = np.asarray(tracer.nu, float) * _GHZ_PER_UNIT[str(tracer.nu_unit).lower()]
+    order = np.argsort(ghz)
+    try:
+        return Bandpass(ghz[order], np.asarray(tracer.bandpass, float)[order])
+    except InputError as error:
+        raise InputError(f"tracer {tracer.name}: {error}") from error
+
+
+def _template_cl(tracers: list[Any], lmax: int) -> Array | None:
+    templates = [tracer for tracer in tracers if not hasattr(tracer, "nu")]
+    if not templates:
+        return None
+    if len(templates) > 1:
+        raise InputError("there are several lensing templates; choose one with `bands`")
+    (template,) = templates
+    if template.ell.max() < lmax:
+        raise InputError(f"the spectrum of {template.name} ends before its windows, at l = {lmax}")
+    return np.interp(np.arange(lmax + 1), template.ell, template.beam_extra[_TEMPLATE_COLUMN])

@@ -1,0 +1,107 @@
+"""The Gaussian and Hamimeche-Lewis likelihoods of multi-frequency bandpowers."""
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from bilc.core.bandpowers import Bandpowers, pair_places, pairs
+from bilc.core.errors import InputError
+from bilc.core.types import Array
+from bilc.parametric.foregrounds import Parameters
+from bilc.parametric.model import BandpowerModel
+
+
+class GaussianLikelihood:
+    """Bandpowers that scatter about the model with a fixed covariance."""
+
+    is_quadratic = True  # in the model's bandpowers
+
+    def __init__(self, data: Bandpowers, moments: bool = True) -> None:
+        self.data = data
+        self.model = BandpowerModel(data, moments)
+        self._whitener = _inverse_cholesky(data)
+
+    def chi2(self, parameters: Parameters, cmb_bb: Array) -> float:
+        """-2 ln L at one point. `cmb_bb` is the CMB's C_l, which already holds r and A_lens."""
+        (residual,) = self.residuals(parameters, cmb_bb[None])
+        chi2 = float(residual @ residual)
+        return chi2 if chi2 < np.inf else np.inf
+
+    def residuals(self, parameters: Parameters, cmb_bb: Array) -> Array:
+        """Uncorrelated residuals of unit variance, (n, n_data), for the model's n points."""
+        offsets = self._offsets(self.model(parameters, cmb_bb)).reshape(len(cmb_bb), -1)
+        if len(offsets) == 1:
+            return blas.dtrmv(self._whitener, offsets[0], lower=True)[None]
+        return blas.dtrmm(1.0, self._whitener, offsets.T, lower=True, overwrite_b=True).T
+
+    def _offsets(self, model: Array) -> Array:
+        return self.data.values - model
+
+
+class HamimecheLewisLikelihood(GaussianLikelihood):
+    """Allows for the skewness of bandpowers with few modes (Hamimeche & Lewis 2008).
+
+    `noise` and `fiducial` have the shape of `data.values`. The fiducial signal is the one for
+    which the covariance was computed.
+    """
+
+    is_quadratic = False
+
+    def __init__(
+        self, data: Bandpowers, noise: Array, fiducial: Array, moments: bool = True
+    ) -> None:
+        super().__init__(data, moments)
+        self._places = pair_places(len(data.channels))
+        self._pairs = pairs(len(data.channels))
+        self._noise = noise
+        self._observed = self._positive(data.values, "data")
+        scales, axes = np.linalg.eigh(self._positive(fiducial, "fiducial spectra"))
+        self._fiducial_root = axes * np.sqrt(scales)[:, None] @ axes.mT
+
+    def _matrices(self, signal: Array) -> Array:
+        """Signal plus noise, as (..., n_bin, n_channel, n_channel)."""
+        return (signal + self._noise).mT.take(self._places, axis=-1)
+
+    def _positive(self, signal: Array, what: str) -> Array:
+        matrices = self._matrices(signal)
+        bad = np.linalg.eigvalsh(matrices)[:, 0] <= 0
+        if bad.any():
+            raise InputError(
+                f"{self.data.source}: the {what} plus the noise are not positive definite at "
+                f"l = {self.data.ell[bad][0]:g}, as the Hamimeche-Lewis form needs"
+            )
+        return matrices
+
+    def _offsets(self, model: Array) -> Array:
+        scales, axes = np.linalg.eigh(self._matrices(model))
+        impossible = (scales <= 0).any(axis=(1, 2))
+        scales[impossible] = 1
+        inverse_root = axes / np.sqrt(scales)[..., None, :] @ axes.mT
+        ratios, axes = np.linalg.eigh(inverse_root @ self._observed @ inverse_root)
+        excess = np.maximum(ratios, 1e-15) - 1
+        transformed = np.sign(excess) * np.sqrt(2 * np.abs(excess - np.log1p(excess)))
+        axes = self._fiducial_root @ axes
+        offsets = (axes * transformed[..., None, :] @ axes.mT)[:, :, *self._pairs].mT
+        offsets[impossible] = np.nan
+        return offsets
+
+
+def _inverse_cholesky(data: Bandpowers) -> Array:
+    covariance = data.covariance
+    if covariance is None:
+        raise InputError(f"{data.source}: there is no covariance")
+    variance = np.diag(covariance)
+    if not np.isfinite(covariance).all():
+        raise InputError(f"{data.source}: the covariance is not finite")
+    if np.any((covariance - covariance.T) ** 2 > 1e-8 * np.abs(np.outer(variance, variance))):
+        raise InputError(f"{data.source}: the covariance is not symmetric")
+    factor, failed_at = lapack.dpotrf(covariance, lower=True)
+    # A singular matrix can pass the factorisation by rounding alone.
+    redundant = np.flatnonzero(np.diag(factor) ** 2 < 1e-13 * variance)
+    if failed_at or redundant.size:
+        pair, place = divmod(failed_at - 1 if failed_at else redundant[0], data.ell.size)
+        a, b = (data.names[side[pair]] for side in pairs(len(data.names)))
+        raise InputError(
+            f"{data.source}: the covariance is not positive definite, "
+            f"first at {a} x {b}, l = {data.ell[place]:g}"
+        )
+    return lapack.dtrtri(factor, lower=True)[0]

@@ -1,0 +1,73 @@
+"""The covariance of the bandpowers of Gaussian fields, without simulations.
+
+The weights are taken to mix multipoles over a range in which the spectra change little. Each
+independent field then enters through one amplitude for each channel and multipole, which keeps
+the result positive definite however strongly the channels are correlated.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import combinations_with_replacement
+
+import numpy as np
+
+from bilc.core.bandpowers import pairs
+from bilc.core.grid import healpix_grid, nside_of
+from bilc.core.harmonics import cross_spectra
+from bilc.core.types import Array
+from bilc.power.coupling import scalar_kernels
+from bilc.power.estimator import Estimator
+from bilc.power.noise import NoiseModel
+
+
+@dataclass(frozen=True, eq=False)
+class AnalyticCovariance:
+    """`variances` are those of the `NoiseModel`s that it will be called with."""
+
+    estimator: Estimator
+    variances: Array
+
+    @cached_property
+    def _kernels(self) -> Array:
+        """Mode mixing between the weighted variance maps: first the signal's, then the noise's."""
+        nside = nside_of(self.variances)
+        profiles = self.estimator.weights.at(nside) ** 2 * np.vstack(
+            [np.ones(self.variances.shape[1]), self.variances]
+        )
+        profiles /= profiles.mean(axis=1, keepdims=True)
+        alm = healpix_grid(nside).quadrature(profiles[:, None], 0, 2 * nside)[:, 0]
+        return scalar_kernels(cross_spectra(alm), self.estimator.bins.lmax)
+
+    def __call__(self, amplitudes: Array, noise: NoiseModel) -> Array:
+        """The covariance of the flattened (n_pair, n_bin) signal bandpowers.
+
+        The sky's B modes are the sum of independent fields of unit power, each times its
+        `amplitudes`, which are (n_field, n_channel, lmax + 1).
+        """
+        n_signal, n_channel, n_ell = amplitudes.shape
+        noise_fields = np.eye(n_channel)[..., None] * np.sqrt(noise.pure_cl.clip(0))
+        fields = np.concatenate([self._weighted(amplitudes), noise_fields])
+        profile = np.concatenate([np.zeros(n_signal, int), 1 + noise.variance_of_channel])
+        n_splits = np.concatenate([np.ones(n_signal, int), noise.n_splits])
+        first, second = pairs(n_channel)
+        decoupling = self.estimator.decoupling
+        n_pair, n_bin, _ = decoupling.shape
+        covariance = np.zeros((n_pair, n_pair, n_bin, n_bin))
+        for j, k in combinations_with_replacement(range(len(fields)), 2):
+            product = fields[j, first] * fields[k, second] + fields[k, first] * fields[j, second]
+            seen = np.flatnonzero(product.any(axis=1))
+            rows = (decoupling[seen] * product[seen, None]).reshape(-1, n_ell)
+            # Leaving out like splits drops one in n of the products of noise with noise.
+            share = n_splits[j] / (n_splits[j] - 1) if n_splits[j] == n_splits[k] > 1 else 1
+            kernel = self._kernels[profile[j], profile[k]] * share / (1 + (j == k))
+            block = (rows @ kernel @ rows.T).reshape(seen.size, n_bin, seen.size, n_bin)
+            covariance[np.ix_(seen, seen)] += block.transpose(0, 2, 1, 3)
+        return covariance.transpose(0, 2, 1, 3).reshape(n_pair * n_bin, -1)
+
+    def _weighted(self, amplitudes: Array) -> Array:
+        """The amplitudes of the pure modes: each field's part that all channels share."""
+        coupling = self.estimator.coupling.T
+        common = np.linalg.norm(amplitudes, axis=1, keepdims=True)
+        norm = np.sqrt((common**2 @ coupling).clip(0))
+        projected = (amplitudes * self.estimator.transfers * common) @ coupling
+        return np.divide(projected, norm, out=np.zeros(projected.shape), where=norm > 0)

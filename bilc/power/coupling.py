@@ -1,0 +1,70 @@
+"""How pixel weights mix multipoles."""
+
+from functools import lru_cache
+from itertools import combinations_with_replacement
+
+import ducc0
+import numpy as np
+
+from bilc.core.grid import healpix_grid, nside_of
+from bilc.core.harmonics import cross_spectra
+from bilc.core.types import Array
+from bilc.core.wigner import wigner_d
+from bilc.power.purification import spin_norm, term_factors, weight_derivatives
+
+
+@lru_cache(maxsize=8)
+def _quadrature(degree: int) -> tuple[Array, Array]:
+    """Cosines and weights, summing to 1, that average polynomials of `degree` exactly."""
+    count = degree // 2 + 1
+    return np.cos(ducc0.misc.GL_thetas(count)), ducc0.misc.GL_weights(count, 1) / (4 * np.pi)
+
+
+def _correlation(cl: Array, harmonics: Array) -> Array:
+    n_ell = cl.shape[-1]
+    return (cl * (2 * np.arange(n_ell) + 1) / (4 * np.pi)) @ harmonics[:n_ell]
+
+
+def scalar_kernels(window_cl: Array, lmax: int) -> Array:
+    """sum_L (2L + 1) C_L (l l' L; 0 0 0)^2 / 4 pi for spectra (..., n_L), as (..., l, l')."""
+    window_lmax = window_cl.shape[-1] - 1
+    cosine, weights = _quadrature(2 * lmax + window_lmax)
+    legendre = wigner_d(max(lmax, window_lmax), 0, 0, cosine)
+    weighted = (weights * _correlation(window_cl, legendre))[..., None, :]
+    return (legendre[: lmax + 1] * weighted) @ legendre[: lmax + 1].T
+
+
+def pure_coupling(weight_alm: Array, lmax: int) -> Array:
+    """The matrix from the sky's C_l^BB to the mean spectrum of the pure B modes.
+
+    The curl is a scalar field, so this is the scalar matrix between rescaled spectra.
+    """
+    curl = spin_norm(lmax, 2) ** 2
+    kernel = scalar_kernels(cross_spectra(weight_alm)[0, 0], lmax)
+    inverse = np.divide(1, curl, out=np.zeros(lmax + 1), where=curl > 0)
+    return inverse[:, None] * kernel * curl * (2 * np.arange(lmax + 1) + 1)
+
+
+def pure_noise_spectra(weight_alm: Array, amplitude: Array, noise_cl: Array) -> Array:
+    """The mean pure B spectra of isotropic noise times the HEALPix map `amplitude`.
+
+    `noise_cl` is (n, lmax + 1), equal in E and B, and is taken to stay flat beyond lmax.
+    """
+    grid, lmax = healpix_grid(nside_of(amplitude)), noise_cl.shape[-1] - 1
+    reach = 2 * nside_of(amplitude)
+    windows = [
+        grid.quadrature(values * amplitude, spin, reach)
+        for spin, values in enumerate(weight_derivatives(weight_alm, grid))
+    ]
+    windows[0] = -windows[0]  # the gradient part of a spin-0 field, in HEALPix's sign
+    cosine, weights = _quadrature(2 * (lmax + reach))
+    extended = np.pad(noise_cl, ((0, 0), (0, reach)), "edge")
+    noise = weights * _correlation(extended, wigner_d(lmax + reach, 2, 2, cosine))
+    factors = term_factors(lmax) * np.array([[1], [1], [-1]])
+    spectra = np.zeros(noise_cl.shape)
+    for s, t in combinations_with_replacement(range(3), 2):
+        window_cl = np.trace(cross_spectra(windows[s], windows[t]))
+        window = _correlation(window_cl, wigner_d(reach, s, t, cosine))
+        term = (noise * window) @ wigner_d(lmax, 2 - s, 2 - t, cosine).T
+        spectra += 4 * np.pi * (1 if s == t else 2) * factors[s] * factors[t] * term
+    return spectra

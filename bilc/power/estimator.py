@@ -1,0 +1,128 @@
+"""Mask-deconvolved bandpowers of pure B modes, for all pairs of channels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from bilc.core.bandpowers import pairs
+from bilc.core.cmb import fiducial_spectra
+from bilc.core.grid import healpix_grid, nside_of
+from bilc.core.harmonics import cross_spectra, gaussian_alm
+from bilc.core.maps import unmasked
+from bilc.core.types import Array
+from bilc.power.coupling import pure_coupling
+from bilc.power.purification import Purifier
+from bilc.power.weights import PixelWeights
+
+_GUARD_MULTIPOLES = 30
+
+
+@dataclass(frozen=True)
+class Bins:
+    """`count` bins of `width` multipoles from `first`, in each of which D_l is taken to be flat.
+
+    Guard bins below and above them absorb the power that the weights mix in from outside.
+    """
+
+    first: int = 32
+    width: int = 10
+    count: int = 27
+
+    @cached_property
+    def edges(self) -> Array:
+        """Where every bin starts, guards included, and where the last one has ended."""
+        below = np.arange(self.first, 1, -self.width)[::-1]
+        below[0] = 2 if below.size > 1 else below[0]
+        above = self.count + -(-_GUARD_MULTIPOLES // self.width)
+        return np.unique([2, *below, *(self.first + self.width * np.arange(above + 1))])
+
+    @property
+    def lmax(self) -> int:
+        return int(self.edges[-1]) - 1
+
+    @property
+    def kept(self) -> slice:
+        start = int(np.searchsorted(self.edges, self.first))
+        return slice(start, start + self.count)
+
+    @property
+    def centres(self) -> Array:
+        return self.first + self.width * np.arange(self.count) + (self.width - 1) / 2
+
+    def operators(self) -> tuple[Array, Array]:
+        """The matrices from C_l to binned D_l, and back."""
+        ell = np.arange(self.lmax + 1)
+        inside = (ell >= self.edges[:-1, None]) & (ell < self.edges[1:, None])
+        to_dl = np.maximum(ell * (ell + 1), 1) / (2 * np.pi)
+        return inside * to_dl / np.diff(self.edges)[:, None], (inside / to_dl).T
+
+
+@dataclass(frozen=True, eq=False)
+class Estimator:
+    """`transfers` is (n_channel, bins.lmax + 1): all that multiplies each channel's sky."""
+
+    weights: PixelWeights
+    bins: Bins
+    transfers: Array
+    _purifiers: dict[int, Purifier] = field(default_factory=dict, repr=False)
+
+    @cached_property
+    def coupling(self) -> Array:
+        return pure_coupling(self.weights.alm, self.bins.lmax)
+
+    @cached_property
+    def _pair_transfers(self) -> Array:
+        first, second = pairs(len(self.transfers))
+        return (self.transfers[first] * self.transfers[second])[:, None]
+
+    @cached_property
+    def decoupling(self) -> Array:
+        """From each pair's spectrum of pure modes to its bandpowers: (n_pair, n_bin, lmax + 1)."""
+        to_bins, from_bins = self.bins.operators()
+        binned = (to_bins @ self.coupling * self._pair_transfers) @ from_bins
+        return np.linalg.inv(binned)[:, self.bins.kept] @ to_bins
+
+    @cached_property
+    def windows(self) -> Array:
+        return self.decoupling @ self.coupling * self._pair_transfers
+
+    def pure_b(self, maps: Array) -> Array:
+        """Pure B coefficients (..., n_alm) of HEALPix maps (..., 2, n_pixel) at any Nside."""
+        nside = nside_of(maps)
+        if nside not in self._purifiers:
+            support = unmasked(self.weights.support, nside)
+            self._purifiers[nside] = Purifier(
+                self.weights.alm, healpix_grid(nside), support, self.bins.lmax
+            )
+        return self._purifiers[nside](maps)
+
+    def bandpowers(self, modes: Sequence[Array]) -> tuple[Array, Array]:
+        """Signal and noise, each (n_pair, n_bin), from every channel's (n_split, n_alm) modes.
+
+        Their sum is the spectrum of the full maps. Two channels with as many splits use unlike
+        splits alone for the signal, which also removes noise that is common to the two.
+        """
+        spectra = cross_spectra(np.concatenate(modes).astype(complex))
+        ends = np.cumsum([len(splits) for splits in modes])
+        rows = [slice(end - len(splits), end) for end, splits in zip(ends, modes)]
+        total, noise = np.zeros((2, len(self.decoupling), self.bins.lmax + 1))
+        for pair, (a, b) in enumerate(zip(*pairs(len(modes)))):
+            block, n_split = spectra[rows[a], rows[b]], len(modes[a])
+            total[pair] = block.mean(axis=(0, 1))
+            if len(modes[b]) == n_split > 1:
+                noise[pair] = (np.trace(block) / n_split - total[pair]) / (n_split - 1)
+        return self.decoupled(total - noise), self.decoupled(noise)
+
+    def decoupled(self, pure_cl: Array) -> Array:
+        return np.einsum("pbl,pl->pb", self.decoupling, pure_cl)
+
+    def leakage(self, nside: int, *, rng: np.random.Generator) -> Array:
+        """The BB that one sky of CMB E modes alone gives in each bin, over the lensing BB."""
+        lmax, cmb = self.bins.lmax, fiducial_spectra()
+        e_modes = gaussian_alm(cmb.lensed_ee[: min(2 * nside, lmax + 200) + 1], rng=rng)
+        maps = healpix_grid(nside).synthesis(e_modes[None], 2, "GRAD_ONLY")
+        leaked = cross_spectra(self.pure_b(maps[None]))[0, 0]
+        to_bins = self.bins.operators()[0][self.bins.kept]
+        return to_bins @ leaked / (to_bins @ self.coupling @ cmb.lensing_bb[: lmax + 1])

@@ -1,0 +1,99 @@
+"""Each channel's noise, as the estimator sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bilc.core.bandpowers import pair_places
+from bilc.core.errors import InputError
+from bilc.core.grid import nside_of
+from bilc.core.maps import ChannelMap, unmasked
+from bilc.core.resolution import regrade
+from bilc.core.types import Array
+from bilc.power.coupling import pure_noise_spectra
+from bilc.power.estimator import Estimator
+
+_FINEST_NSIDE = 256
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseModel:
+    """Isotropic noise, scaled in each pixel and independent between channels and splits.
+
+    Attributes
+    ----------
+    cl
+        (n_channel, lmax + 1), in the full maps at unit variance. Zero for a lensing template,
+        whose noise is part of its predicted spectrum.
+    variances, variance_of_channel
+        The distinct maps of 1 / hits, and which of them each channel has.
+    pure_cl
+        The mean spectra of the noise's pure B modes.
+    """
+
+    cl: Array
+    variances: Array
+    variance_of_channel: Array
+    n_splits: Array
+    pure_cl: Array
+
+    def bandpowers(self, estimator: Estimator) -> Array:
+        """The noise in each channel's auto-spectrum, as (n_channel, n_bin)."""
+        autos = np.diag(pair_places(len(self.cl)))
+        return np.einsum("cbl,cl->cb", estimator.decoupling[autos], self.pure_cl)
+
+    def matched(self, estimator: Estimator, measured: Array) -> "NoiseModel":
+        """Rescaled, smoothly in l, to the (n_pair, n_bin) noise that the splits show."""
+        centres, split = estimator.bins.centres, self.n_splits > 1
+        ratios = (
+            measured[np.diag(pair_places(split.size))][split] / self.bandpowers(estimator)[split]
+        )
+        factors = np.ones(self.cl.shape)
+        log_ell = np.log(np.clip(np.arange(self.cl.shape[1]), centres[0], centres[-1]))
+        for channel, ratio in zip(np.flatnonzero(split), ratios):
+            fit = np.polynomial.Polynomial.fit(
+                np.log(centres),
+                np.log(np.maximum(ratio, 1e-3 * np.median(ratio))),
+                deg=min(3, centres.size // 5),
+                w=np.sqrt(centres),
+            )
+            factors[channel] = np.exp(fit(log_ell))
+        return replace(self, cl=self.cl * factors, pure_cl=self.pure_cl * factors)
+
+
+def noise_model(channel_maps: Sequence[ChannelMap], estimator: Estimator) -> NoiseModel:
+    """The stated noise. A channel that states none gets white noise, for `matched` to scale."""
+    weights, lmax = estimator.weights, estimator.bins.lmax
+    finest = max([weights.nside] + [nside_of(c.hits) for c in channel_maps if c.hits is not None])
+    nside = min(finest, _FINEST_NSIDE)
+    hit_maps = {id(item.hits): item.hits for item in channel_maps}
+    owner = np.array([list(hit_maps).index(id(item.hits)) for item in channel_maps])
+    variances = unmasked(weights.support, nside) * np.array(
+        [_variance(hits, nside) for hits in hit_maps.values()]
+    )
+    cl = np.array([_map_noise(item, lmax) for item in channel_maps])
+    pure_cl = np.zeros(cl.shape)
+    for place, variance in enumerate(variances):
+        if cl[owner == place].any():
+            pure_cl[owner == place] = pure_noise_spectra(
+                weights.alm, np.sqrt(variance), cl[owner == place]
+            )
+    n_splits = np.array([item.n_splits for item in channel_maps])
+    return NoiseModel(cl, variances, owner, n_splits, pure_cl)
+
+
+def _variance(hits: Array | None, nside: int) -> Array:
+    if hits is None:
+        return np.ones(12 * nside**2)
+    return regrade(np.divide(1.0, hits, out=np.zeros(hits.size), where=hits > 0), nside)
+
+
+def _map_noise(item: ChannelMap, lmax: int) -> Array:
+    if item.channel.band is None:
+        return np.zeros(lmax + 1)
+    if item.channel.has_noise_model:
+        return item.sky_noise(lmax) * item.transfer(lmax) ** 2
+    if item.n_splits == 1:
+        raise InputError(f"{item.source}: its noise needs splits, a depth or a noise spectrum")
+    return np.ones(lmax + 1)

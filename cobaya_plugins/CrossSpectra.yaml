@@ -1,0 +1,31 @@
+# CMB, dust and synchrotron fitted to multi-frequency BB spectra. See docs/cross-spectra.md.
+
+# Give one of these three: a SACC file with a covariance, an observation file, or a simulation.
+data:
+observation:
+simulation:
+
+# gaussian, or hl for Hamimeche-Lewis. With `data`, hl also needs the next two SACC files.
+form: gaussian
+noise:
+fiducial:
+# Allow for spectral indices that vary over the sky. Without this, they can bias r by 2 sigma.
+moments: true
+# The names of the channels to use, and the range of the bins' labels. Empty keeps all.
+bands:
+lmin:
+lmax:
+
+# For maps and simulations: weights, bins and covariance, e.g. {weights: hits, n_bins: 20}.
+spectra:
+# With `observation`: the output of `bilc template`, as {map: FILE.fits, spectrum: FILE.txt}.
+template:
+# With `simulation`: really lensed skies (remapped) or Gaussian lensing B modes (gaussian).
+lensing: remapped
+# With `simulation`: add a lensing template, e.g. {instrument: so_lat_goal}.
+delensing:
+
+# Filled in by bilc, so that a chain is never resumed with other data.
+fingerprint:
+speed: 4000
+stop_at_error: true

@@ -1,0 +1,48 @@
+"""The likelihood of multi-frequency BB spectra."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from cobaya.typing import empty_dict
+
+from bilc.core.settings import parse
+from bilc.io.store import fingerprint
+from bilc.workflow.cross_spectra import build_likelihood, default_parameters
+from bilc.workflow.cross_spectra_settings import CrossSpectraSettings
+from cobaya_plugins.base import BModeLikelihood, Checked, user_input
+
+
+class CrossSpectra(Checked, BModeLikelihood):
+    """CMB, dust and synchrotron fitted to the BB spectra of all pairs of channels.
+
+    The spectra come from a SACC file, from maps or from a simulation, and may include a lensing
+    template as one more channel.
+    """
+
+    file_base_name = "CrossSpectra"
+
+    @classmethod
+    def check(cls, options: dict[str, Any]) -> str:
+        settings = parse(CrossSpectraSettings, options, cls.__name__)
+        build_likelihood(settings)  # spectra from maps stay in the cache
+        return fingerprint(settings, settings.maps_fingerprint())
+
+    @classmethod
+    def get_modified_defaults(
+        cls, defaults: dict[str, Any], input_options: Mapping[str, Any] = empty_dict
+    ) -> dict[str, Any]:
+        moments = (input_options or {}).get("moments") is not False
+        checked = super().get_modified_defaults(defaults, input_options)
+        return {**checked, "params": default_parameters(moments)}
+
+    def initialize(self) -> None:
+        with user_input("CrossSpectra"):
+            settings = parse(CrossSpectraSettings, self.options(), "CrossSpectra")
+            self._likelihood = build_likelihood(settings)
+
+    def spectrum_lmax(self) -> int:
+        return self._likelihood.model.lmax
+
+    def logp(self, **params: Any) -> float:
+        cmb_bb = self.bb(params.get("A_lens"))
+        return -self._likelihood.chi2({"A_lens": 1.0, **params}, cmb_bb) / 2

@@ -1,0 +1,113 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import sacc
+
+from bilc.core.bandpowers import Bandpowers
+from bilc.core.errors import InputError
+from bilc.core.instrument import Channel
+from bilc.core.seds import Bandpass, sync_sed
+from bilc.io.sacc_file import read_matching, read_sacc, require_replaceable, write_sacc
+
+
+@pytest.fixture
+def spectra():
+    rng = np.random.default_rng(0)
+    bands = {"low": Bandpass.tophat(30), "high": Bandpass.tophat(150, 0.2), "template": None}
+    root = rng.standard_normal((18, 18))
+    return Bandpowers(
+        tuple(Channel(name, band) for name, band in bands.items()),
+        np.array([10.0, 20, 30]),
+        rng.random((6, 3)),
+        rng.random((6, 3, 40)),
+        root @ root.T,
+        rng.random(40),
+    )
+
+
+@pytest.fixture
+def path(tmp_path, spectra):
+    write_sacc(tmp_path / "my spectra.fits", spectra)
+    return tmp_path / "my spectra.fits"
+
+
+def edited(path, change):
+    file = sacc.Sacc.load_fits(str(path))
+    change(file)
+    file.save_fits(str(path), overwrite=True)
+    return path
+
+
+def assert_same(found, expected):
+    assert found.names == expected.names
+    for name in ("ell", "values", "windows", "covariance", "template_cl"):
+        np.testing.assert_array_equal(getattr(found, name), getattr(expected, name))
+
+
+def test_round_trip(path, spectra):
+    found = read_sacc(path)
+    assert_same(found, spectra)
+    for one, other in zip(found.channels[:2], spectra.channels):
+        responses = [band.weights @ sync_sed(band.ghz, -3) for band in (one.band, other.band)]
+        assert responses[0] == pytest.approx(responses[1])
+    assert found.channels[2].band is None
+
+
+def test_other_spectra_and_any_order_of_pairs_and_bins(path, spectra):
+    def scramble(file):
+        covariance, points = file.covariance.dense, list(file.data)
+        for kind in ("cl_ee", "cl_eb"):
+            points += [sacc.DataPoint(kind, p.tracers, 9.0, **p.tags) for p in file.data]
+        for point in points:
+            point.tracers = point.tracers[::-1]
+        order = np.random.default_rng(1).permutation(len(points))
+        file.data = [points[place] for place in order]
+        file.add_covariance(np.kron(np.diag([1, 2, 3]), covariance)[np.ix_(order, order)], True)
+
+    assert_same(read_sacc(edited(path, scramble)), spectra)
+
+
+def test_cuts_keep_whole_windows(path, spectra):
+    cut = read_sacc(path, ["high", "low"]).select(lmin=15, lmax=25)
+    np.testing.assert_array_equal(cut.windows, spectra.windows[[3, 1, 0], 1:2])
+    np.testing.assert_array_equal(read_matching(path, cut), spectra.values[[3, 1, 0], 1:2])
+    np.testing.assert_array_equal(np.diag(cut.covariance), np.diag(spectra.covariance)[[10, 4, 1]])
+    with pytest.raises(InputError, match="none of the bins"):
+        cut.select(lmin=100)
+    with pytest.raises(InputError, match="no bin at l = 25"):
+        read_matching(path, replace(cut, ell=cut.ell + 5))
+
+
+def test_a_missing_pair_matters_only_if_it_is_used(path):
+    edited(path, lambda file: file.remove_selection(tracers=("low", "high")))
+    with pytest.raises(
+        InputError, match=r"my spectra\.fits: the BB spectrum low x high is missing"
+    ):
+        read_sacc(path)
+    assert read_sacc(path, ["low"]).values.shape == (1, 3)
+    with pytest.raises(InputError, match="no band 'mid', only low, high"):
+        read_sacc(path, ["mid"])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda file: [point.tags.pop("window") for point in file.data], "no bandpower window"),
+        (lambda file: file.remove_indices([4]), "must share their bins"),
+        (lambda file: setattr(file.data[4], "value", np.nan), "not finite at l = 20"),
+        (lambda file: setattr(file.tracers["low"], "map_unit", "K_RJ"), "is in K_RJ"),
+        (lambda file: file.tracers["template"].beam_extra.clear(), "neither a bandpass"),
+    ],
+)
+def test_bad_content_is_named(path, change, message):
+    with pytest.raises(InputError, match=message):
+        read_sacc(edited(path, change))
+
+
+def test_other_files_are_neither_read_nor_replaced(path):
+    require_replaceable(path)
+    path.write_bytes(path.read_bytes()[:9000])
+    for action in (read_sacc, require_replaceable):
+        with pytest.raises(InputError, match=r"my spectra\.fits"):
+            action(path)

@@ -1,0 +1,21 @@
+import numpy as np
+import pytest
+
+from bilc.power.estimator import Bins
+from bilc.power.weights import apodised_weights
+from bilc.sky.footprint import sat_hits
+
+
+@pytest.fixture(scope="session")
+def hits():
+    return sat_hits(64)
+
+
+@pytest.fixture(scope="session")
+def weights(hits):
+    return apodised_weights(hits, (hits > 0).astype(np.float32), 10)
+
+
+@pytest.fixture(scope="session")
+def bins():
+    return Bins(first=32, width=15, count=4)

@@ -1,0 +1,192 @@
+"""The cross-spectrum route from maps to cobaya, at Nside 64."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cobaya.log import LoggedError
+from cobaya.model import get_model
+
+from bilc.core.cmb import fiducial_spectra
+from bilc.core.errors import InputError
+from bilc.io.fits import write_map
+from bilc.io.observation import write_observation
+from bilc.io.tables import write_columns
+from bilc.io.yaml_file import read_yaml, write_yaml
+from bilc.parametric.foregrounds import FIDUCIAL
+from bilc.sky.footprint import sat_hits
+from bilc.workflow.cross_spectra import build_likelihood, realise, run_settings
+from bilc.workflow.cross_spectra_figures import campaign_figures, plot_run
+from bilc.workflow.cross_spectra_sky import SimulatedSky
+from bilc.workflow.forecast import forecast, forecast_command
+from bilc.workflow.run_file import overridden
+from bilc.workflow.spectra import estimate_spectra, measured_spectra, spectra_command
+
+YAML = Path(__file__).parents[2] / "yaml"
+PLUGIN = "cobaya_plugins.CrossSpectra"
+BINS = {"bin_width": 15, "n_bins": 4}
+POINT = FIDUCIAL | {"r": 0.012, "A_lens": 0.9, "B_dust": 0.1, "epsilon": 0.1}
+
+
+def small_run(name="so_r", **options):
+    small = {"simulation": {"nside": 64, "sky_lmax": 128, "splits": 2}, "spectra": BINS}
+    small |= {"lensing": "gaussian"} if name == "so_r" else {"delensing": {"lmax": 600}}
+    changes = {"likelihood": {PLUGIN: overridden(small, options)}}
+    return overridden(read_yaml(YAML / f"{name}.yaml"), changes)
+
+
+def with_options(**options):
+    return small_run() | {"likelihood": {PLUGIN: options}}
+
+
+def chi2(run):
+    return build_likelihood(run_settings(run)).chi2(POINT, fiducial_spectra().bb(0.012, 0.9))
+
+
+def cobaya_chi2(run):
+    model = get_model({key: run[key] for key in ("theory", "likelihood", "params")})
+    point = {name: POINT[name] for name in model.parameterization.sampled_params()}
+    return -2 * model.loglike(point, return_derived=False)
+
+
+def test_r_is_recovered_with_honest_errors():
+    run = small_run(simulation={"r": 0.03}, moments=False)
+    outcomes = [realise(run, number) for number in range(40)]
+    pulls = np.array([(found.summary.mean - 0.03) / found.summary.sigma for found in outcomes])
+    assert abs(pulls.mean()) < 3 / 40**0.5
+    assert pulls.std() == pytest.approx(1, abs=0.3)
+    assert np.mean([found.extras["chi2"] for found in outcomes]) == pytest.approx(84 - 9, rel=0.1)
+
+
+def test_noise_is_removed_without_splits():
+    run = small_run(simulation={"splits": 1}, moments=False)
+    assert np.mean([realise(run, n).extras["chi2"] for n in range(5)]) == pytest.approx(
+        75, rel=0.25
+    )
+
+
+@pytest.mark.parametrize("form", ["gaussian", "hl"])
+def test_files_and_cobaya_give_the_simulations_chi_square(tmp_path, form):
+    run = small_run(form=form, bands=["225", "093", "039"], lmax=70)
+    write_yaml(tmp_path / "run.yaml", run)
+    spectra_command(tmp_path / "run.yaml", tmp_path / "bb.fits")
+    files = {part: str(tmp_path / f"bb_{part}.fits") for part in ("noise", "fiducial")}
+    from_files = with_options(
+        data=str(tmp_path / "bb.fits"), form=form, bands=["039", "093", "225"], lmax=70, **files
+    )
+    assert cobaya_chi2(from_files) == pytest.approx(chi2(run), rel=1e-8)
+
+
+def test_a_users_maps_and_template_give_the_simulations_spectra(tmp_path):
+    settings = run_settings(small_run("so_delensed", spectra={"residual_lensing": 0.5}))
+    expected, maps = measured_spectra(settings).data, SimulatedSky(settings).maps()
+    write_observation(tmp_path / "maps.yaml", replace(maps, channel_maps=maps.channel_maps[:-1]))
+    ((q, u),) = maps.channel_maps[-1].load()
+    write_map(tmp_path / "t.fits", {"Q": q, "U": u}, frame="C")
+    cl = expected.template_cl
+    write_columns(tmp_path / "t.txt", {"l": np.arange(cl.size), "C_l": cl})
+    run = with_options(
+        observation=str(tmp_path / "maps.yaml"),
+        template={"map": str(tmp_path / "t.fits"), "spectrum": str(tmp_path / "t.txt")},
+        spectra=BINS | {"residual_lensing": 0.5},
+    )
+    found, variance = measured_spectra(run_settings(run)).data, np.diag(expected.covariance)
+    assert found.names == expected.names and len(found.values) == 28
+    assert np.abs((found.values - expected.values).ravel() / variance**0.5).max() < 0.01
+    np.testing.assert_allclose(np.diag(found.covariance), variance, rtol=0.01)
+
+
+def test_a_campaign_with_the_template_has_smaller_errors_and_draws_its_figures(tmp_path):
+    runs = {
+        "plain": overridden(
+            small_run(lensing="gaussian", moments=False), {"params": {"A_lens": 1}}
+        ),
+        "$delensed_": small_run("so_delensed", moments=False),
+        "hits": small_run("so_delensed", moments=False, spectra={"weights": "hits"}),
+    }
+    outcomes = {case: [realise(run, 0)] for case, run in runs.items()}
+    delensed = outcomes["$delensed_"][0]
+    assert delensed.summary.sigma < 0.95 * outcomes["plain"][0].summary.sigma
+    assert delensed.extras["chi2"] < 1.4 * 112
+    campaign_figures(outcomes, tmp_path)
+    drawn = {path.name for path in tmp_path.glob("*.png")}
+    assert drawn == {"template_maps.png", "weightings.png", "delensing.png"}
+
+
+def test_the_plot_reports_the_chi_square(tmp_path):
+    run = small_run(bands=["093", "145"])
+    assert f"{chi2(run):.1f}" in plot_run(run, POINT, tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} == {"spectra.png", "residuals.png"}
+
+
+def test_the_simulated_covariance_is_near_the_analytic_one():
+    maps = SimulatedSky(run_settings(small_run())).maps()
+    maps = replace(maps, channel_maps=maps.channel_maps[2:3])
+    variances = [
+        np.diag(estimate_spectra(maps, run_settings(run).estimation).data.covariance)
+        for run in (
+            small_run(),
+            small_run(spectra={"covariance": "simulations", "simulations": 60}),
+        )
+    ]
+    assert np.mean(variances[1] / variances[0]) == pytest.approx(1, abs=0.3)
+
+
+def test_cobaya_needs_only_r_and_drops_the_moments_parameters():
+    run = small_run(moments=False) | {"params": {"r": {"prior": [0, 1]}}}
+    model = get_model({key: run[key] for key in ("theory", "likelihood", "params")})
+    assert len(model.parameterization.sampled_params()) == 8
+    expected = build_likelihood(run_settings(run)).chi2(
+        POINT | {"A_lens": 1}, fiducial_spectra().bb(0.012)
+    )
+    assert cobaya_chi2(run) == pytest.approx(expected)
+
+
+def test_camb_gives_the_templates_chi_square():
+    from bilc.core.cmb import FIDUCIAL_COSMOLOGY
+
+    run = small_run()
+    with_camb = run | {"theory": {"camb": None}, "params": run["params"] | FIDUCIAL_COSMOLOGY}
+    assert cobaya_chi2(with_camb) == pytest.approx(cobaya_chi2(run), abs=0.3)
+
+
+def test_a_hard_edge_is_refused(tmp_path):
+    write_map(tmp_path / "hard.fits", {"W": 1.0 * (sat_hits(64) > 0.2)}, frame="C", unit=None)
+    with pytest.raises(InputError, match=r"hard\.fits: the weights have too hard an edge"):
+        chi2(small_run(spectra={"weights": str(tmp_path / "hard.fits")}))
+    with pytest.raises(LoggedError, match="apodise over more degrees"):
+        cobaya_chi2(small_run(spectra={"weights": "uniform", "apodisation_deg": 0}))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"data": __file__}, "exactly one of"),
+        ({"spectra": {"weights": "best"}}, "one of optimal, hits, uniform"),
+        ({"spectra": {"n_bins": 27}}, "above 2 Nside"),
+        ({"spectra": {"bin_width": 1, "n_bins": 50}}, "too narrow"),
+        ({"moment": False}, "did you mean 'moments'"),
+        ({"bands": [93]}, "only 027, 039"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(InputError, match=message):
+        chi2(small_run(**options))
+
+
+def test_spectra_never_replace_a_map(tmp_path):
+    write_yaml(tmp_path / "run.yaml", small_run())
+    write_map(tmp_path / "map.fits", {"W": np.ones(12)}, frame="C")
+    before = (tmp_path / "map.fits").read_bytes()
+    with pytest.raises(InputError, match="not a SACC file"):
+        spectra_command(tmp_path / "run.yaml", tmp_path / "map.fits")
+    assert (tmp_path / "map.fits").read_bytes() == before
+
+
+def test_forecasts_scale_as_they_must():
+    assert forecast("pico21", fsky=0.2) == pytest.approx(2 * forecast("pico21", fsky=0.8), rel=0.01)
+    text = forecast_command("so_sat_goal", fsky=0.1, r=0, residual_lensing=1, moments=True)
+    assert f"{forecast('so_sat_goal', fsky=0.1):.2g} with A_lens free" in text
+    with pytest.raises(InputError, match="fsky"):
+        forecast("pico21", fsky=10)
