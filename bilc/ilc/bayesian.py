@@ -1,0 +1,63 @@
+"""The default method, from maps to Gibbs samples and their likelihood."""
+
+import numpy as np
+
+from bilc.core.cmb import fiducial_spectra
+from bilc.core.errors import InputError
+from bilc.core.limits import MAX_MASKED_LMAX
+from bilc.core.maps import Maps
+from bilc.core.types import Array
+from bilc.ilc.blackwell_rao import BlackwellRao, fit_marginals
+from bilc.ilc.checks import check_combinations, check_model
+from bilc.ilc.combinations import combine
+from bilc.ilc.coupling import measure_coupling
+from bilc.ilc.geometry import geometry_of
+from bilc.ilc.gibbs import sample_coupled, sample_independent
+from bilc.ilc.harmonic_data import reduce_maps
+from bilc.ilc.isotropic import Denoised, denoise
+from bilc.ilc.model import Model, fit_model
+from bilc.ilc.residual import FIELD_LMAX
+from bilc.ilc.samples import GibbsSamples
+from bilc.ilc.sky import coupled_modes, independent_modes
+
+CHAINS, STEPS = 32, 64
+_COUPLED_LMAX = 32  # the cost of treating modes jointly grows as its sixth power
+
+
+def build_model(maps: Maps, lmax: int) -> tuple[Model, Denoised, dict[str, Array]]:
+    """Fit the model, and test it. Raises `UntrustworthyError` if the data contradict it."""
+    data = reduce_maps(maps, lmax, max(lmax, FIELD_LMAX))
+    if data.mask is not None and lmax > MAX_MASKED_LMAX:
+        raise InputError(f"lmax {lmax} is above the limit of {MAX_MASKED_LMAX} for a masked sky")
+    spectra = fiducial_spectra()
+    denoised = denoise(combine(data))
+    diagnostics = check_combinations(denoised.combinations)
+    joint = min(lmax, _COUPLED_LMAX) if data.mask is None else lmax
+    model = fit_model(denoised, geometry_of(data, joint, spectra.lensed_ee), spectra)
+    return model, denoised, diagnostics | check_model(model, denoised, spectra)
+
+
+def bayesian_ilc(
+    maps: Maps, lmax: int, *, rng: np.random.Generator, chains: int = CHAINS, steps: int = STEPS
+) -> GibbsSamples:
+    model, denoised, diagnostics = build_model(maps, lmax)
+    spectra = fiducial_spectra()
+    coupled = coupled_modes(model, spectra)
+    independent = independent_modes(model, denoised, spectra)
+    draws = sample_coupled(coupled, chains, steps, rng=rng)
+    if lmax > coupled.lmax:
+        draws = draws.joined(
+            sample_independent(independent, chains, steps, len(draws.skies), rng=rng)
+        )
+    marginals = fit_marginals(np.vstack(draws.cl), np.vstack(draws.sky_cl), draws.noise)
+    coupling = measure_coupling(model, coupled, independent, marginals, spectra, rng=rng)
+    combinations = denoised.combinations
+    return GibbsSamples(
+        BlackwellRao(marginals, coupling),
+        np.pad(draws.cl, ((0, 0), (0, 0), (2, 0))),
+        np.pad(draws.sky_cl, ((0, 0), (0, 0), (2, 0))),
+        np.pad(draws.mean_sky, (4, 0)),
+        np.pad(draws.skies - draws.mean_sky, ((0, 0), (4, 0))) / np.sqrt(len(draws.skies)),
+        combinations.cleaning_weights(model.amounts) @ combinations.weights,
+        diagnostics,
+    )

@@ -1,0 +1,150 @@
+"""Likelihoods of C_l^BB from Gibbs samples."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.ndimage import map_coordinates
+from scipy.special import logsumexp
+
+from bilc.core.errors import InputError
+from bilc.core.types import Array
+
+_QUANTILES = np.linspace(0.01, 0.99, 21)
+_MOST_SAMPLES = 20_000
+
+
+def _multipoles(cl: Array, lmax: int) -> Array:
+    cl = np.asarray(cl)
+    if cl.shape[-1] <= lmax:
+        raise InputError(f"the spectrum ends at l = {cl.shape[-1] - 1}, but l = {lmax} is needed")
+    return cl[..., 2 : lmax + 1]
+
+
+@dataclass(frozen=True, eq=False)
+class Marginals:
+    """Each multipole's Blackwell-Rao density, for l >= 2, in the form of a noisy sky's:
+
+    ln p = -count / 2 [ln(C_l + noise) + power / (C_l + noise)]
+
+    A sum over samples falls off far too fast outside them. This form has the right tails.
+    """
+
+    count: Array
+    power: Array
+    noise: Array
+
+    def __call__(self, cl: Array) -> Array:
+        """For spectra that start at l = 2. It is 0 at the peak."""
+        ratio = self.power / (cl + self.noise)
+        return (np.log(ratio) - ratio + 1) @ self.count / 2
+
+
+def log_density(cl: Array, sky_cl: Array, ell: int) -> Array:
+    """The Blackwell-Rao density of one multipole at `cl`, from samples of the sky's power."""
+    half = ell + 0.5
+    kernels = (half - 1) * np.log(sky_cl) - half * sky_cl / cl[:, None]
+    return logsumexp(kernels, axis=1) - half * np.log(cl)
+
+
+def fit_marginals(cl: Array, sky_cl: Array, noise: Array) -> Marginals:
+    """From (n_sample, n_l) samples that start at l = 2."""
+    sky_cl = sky_cl[:: 1 + len(sky_cl) // _MOST_SAMPLES]
+    weights = (_QUANTILES * (1 - _QUANTILES)) ** 0.25
+    counts, powers = [], []
+    for i, points in enumerate(np.quantile(cl, _QUANTILES, axis=0).T):
+        middle = np.median(points) + noise[i]
+        variance = (points + noise[i]) / middle
+        design = np.array([np.ones(points.size), -np.log(variance) / 2, -0.5 / variance])
+        density = log_density(points, sky_cl[:, i], i + 2)
+        _, count, total = np.linalg.lstsq((design * weights).T, density * weights)[0]
+        # Where noise dominates, the samples fix only the slope; the count then cannot pass 2l + 1.
+        allowed = np.clip(count, 1, 1.2 * (2 * i + 5))
+        counts.append(allowed)
+        powers.append(middle * max(1 + (total - count) / allowed, 0.01))
+    return Marginals(np.array(counts), np.array(powers), noise)
+
+
+@dataclass(frozen=True, eq=False)
+class Coupling:
+    """What the product of the marginals lacks, tabulated over two amplitudes of the spectrum.
+
+    Attributes
+    ----------
+    projection
+        (n_l, 2): from C_l to those amplitudes, roughly r and the power at high l.
+    offset, first, step
+        Table entry i lies where ln(amplitude + offset) = first + i step.
+    """
+
+    projection: Array
+    offset: Array
+    first: Array
+    step: Array
+    table: Array
+
+    def __call__(self, cl: Array) -> Array:
+        shifted = np.maximum(cl @ self.projection, 0) + self.offset
+        index = (np.log(shifted) - self.first) / self.step
+        values = map_coordinates(self.table, index.reshape(-1, 2).T, order=1, mode="nearest")
+        return values.reshape(cl.shape[:-1])
+
+
+@dataclass(frozen=True, eq=False)
+class BlackwellRao:
+    """ln L of C_l^BB in uK^2, indexed from l = 0 along the last axis, up to a constant."""
+
+    marginals: Marginals
+    coupling: Coupling
+
+    @property
+    def lmax(self) -> int:
+        return self.marginals.count.size + 1
+
+    def __call__(self, cl: Array) -> Array:
+        cl = _multipoles(cl, self.lmax)
+        value = self.marginals(np.abs(cl)) + self.coupling(cl)
+        return np.where(cl.min(axis=-1) < 0, -np.inf, value)[()]
+
+
+@dataclass(frozen=True, eq=False)
+class TheorySampleAverage:
+    """Eqs. 26 and 28 of Yadav & Saha 2020, which average over sampled theory spectra.
+
+    Blackwell-Rao needs the sky's spectra, so this counts cosmic variance twice and is biased.
+    """
+
+    cl: Array  # (n_sample, n_l), from l = 2
+
+    @property
+    def lmax(self) -> int:
+        return self.cl.shape[1] + 1
+
+    @cached_property
+    def _scaled(self) -> tuple[Array, Array, Array]:
+        """A typical spectrum, the samples over it, and their sums of logarithms."""
+        typical = np.median(self.cl[:1000], axis=0).astype(float)
+        ratio = (self.cl / typical).T.astype(np.float32, order="C")
+        return typical, ratio - 1, self._half_counts.astype(np.float32) @ np.log(ratio)
+
+    @property
+    def _half_counts(self) -> Array:
+        return np.arange(2, self.lmax + 1) + 0.5
+
+    def __call__(self, cl: Array) -> Array:
+        typical, excess, log_sum = self._scaled
+        ratio = _multipoles(cl, self.lmax) / typical
+        flat = ratio.reshape(-1, typical.size)
+        allowed = flat.min(axis=1) > 0
+        flat = np.where(allowed[:, None], flat, 1)
+        values = -(np.log(flat) + 1 / flat - 1) @ self._half_counts
+        for start in range(0, len(flat), 16):
+            kernels = (-self._half_counts / flat[start : start + 16]).astype(np.float32) @ excess
+            kernels += log_sum
+            highest = kernels.max(axis=1, keepdims=True)
+            kernels -= highest
+            np.maximum(kernels, -80, out=kernels)  # exp is slow where it underflows
+            values[start : start + 16] += highest[:, 0] + np.log(
+                np.exp(kernels, out=kernels).mean(1)
+            )
+        return np.where(allowed, values, -np.inf).reshape(ratio.shape[:-1])[()]

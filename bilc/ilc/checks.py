@@ -1,0 +1,165 @@
+"""Tests of the data against the model. Each failure stops the run and names its likely cause.
+
+The thresholds are at about five standard deviations, so a sound observation almost never fails.
+"""
+
+import numpy as np
+import scipy.linalg
+from scipy.special import chdtr, chdtrc, ndtri
+
+from bilc.core.cmb import CMBSpectra
+from bilc.core.errors import UntrustworthyError
+from bilc.core.types import Array
+from bilc.ilc.combinations import Combinations
+from bilc.ilc.harmonic_data import HarmonicData, ell_of, mode_power, span
+from bilc.ilc.isotropic import Denoised
+from bilc.ilc.model import Model
+
+_SIGMAS = 5
+_GALACTIC_E_TO_B = 5  # foregrounds have about 2, and the CMB over 100
+_NOISE_TOLERANCE = 0.1  # in power, of all null combinations together
+_CALIBRATION_TOLERANCE = 0.2  # in power
+_LARGEST_A_LENS = 5
+_SMALLEST_P_VALUE = 1e-5
+
+
+def check_combinations(combinations: Combinations) -> dict[str, Array]:
+    """Null tests: the CMB-free rows must hold no CMB, and the faintest only the stated noise."""
+    data, n_null = combinations.data, combinations.n_null
+    if combinations.power.size:
+        _check_for_cmb(data)
+        _check_each_noise(combinations)
+        if n_null == 0:
+            raise UntrustworthyError(
+                f"too few bands for this sky: all {combinations.power.size} CMB-free combinations "
+                "stand above the stated noise, so none shows that the foregrounds are used up"
+            )
+        _check_pooled_noise(combinations)
+    null_power = mode_power(combinations.whitened[:n_null, 1])[:, : data.lmax + 1] / data.fsky
+    return {"combination_power": combinations.power, "null_power": null_power}
+
+
+def _scatter(data: HarmonicData, count: float) -> float:
+    """Of the mean square of `count` unit modes."""
+    return float(np.sqrt(2 / (count * data.independent_fraction)))
+
+
+def _check_for_cmb(data: HarmonicData) -> None:
+    """A miscalibrated band leaves the CMB's bright E modes in what should be free of them."""
+    modes = data.modes[..., span(data.reach // 3, data.reach)] / np.sqrt(data.noise[:, -1:, None])
+    response = 1 / np.sqrt(data.noise[:, -1])
+
+    def e_to_b(kept: Array) -> float:
+        e, b = np.tensordot(
+            scipy.linalg.null_space(response[kept][None]).T, modes[kept], 1
+        ).swapaxes(0, 1)
+        whitening = np.linalg.pinv(np.linalg.qr(b.T, mode="r").T, rtol=1e-14)
+        return float(np.linalg.norm(whitening @ e, 2) ** 2) if len(e) else 0.0
+
+    channels = np.arange(response.size)
+    chance = (1 + 2 * np.sqrt(channels.size / 2) * _scatter(data, modes.shape[-1])) ** 2
+    if (ratio := e_to_b(channels)) > _GALACTIC_E_TO_B * chance:
+        without = [e_to_b(np.delete(channels, channel)) for channel in channels]
+        lone = channels.size > 2 and min(without) < _GALACTIC_E_TO_B * chance
+        raise UntrustworthyError(
+            f"the CMB does not cancel between the bands: a difference of them has {ratio:.0f} times "
+            "more E than B power. Check the units, calibration and beam of "
+            + (f"channel {data.names[np.argmin(without)]}" if lone else "every channel")
+        )
+
+
+def _check_each_noise(combinations: Combinations) -> None:
+    """Foregrounds fall steeply with l, so a flat excess or any deficit is the noise's."""
+    data = combinations.data
+    third = max(data.reach // 3, 2)
+    low, high = (
+        combinations.whitened[..., span(*ends)].reshape(combinations.power.size, -1)
+        for ends in ((2, third), (data.reach - third + 1, data.reach))
+    )
+    directions, singular, _ = np.linalg.svd(high, full_matrices=False)
+    high_power = singular**2 / (high.shape[1] * data.fsky)
+    low_power = np.mean((directions.T @ low) ** 2, axis=1) / data.fsky
+    spread = (np.sqrt(len(high) / 2) + _SIGMAS / 2) * _scatter(
+        data, high.shape[1]
+    ) + _NOISE_TOLERANCE / 2
+    flat = np.abs(np.log(low_power / high_power)) < 0.3
+    wrong = (high_power < max(1 - spread, 0) ** 2) | (flat & (high_power > (1 + spread) ** 2))
+    if wrong.any():
+        worst = np.argmax(np.abs(np.log(high_power + 1e-300)) * wrong)
+        loadings = (directions[:, worst] @ combinations.weights[:-1]) ** 2 * data.noise[:, -1]
+        every = wrong.sum() > 1 and 2 * wrong.sum() >= np.sum(high_power < 10 * high_power.min())
+        raise _noise_error(
+            high_power[worst],
+            "every channel" if every else f"channel {data.names[loadings.argmax()]}",
+        )
+
+
+def _check_pooled_noise(combinations: Combinations) -> None:
+    data, null = combinations.data, combinations.whitened[: combinations.n_null]
+    small_scales = null[..., span(data.reach // 2, data.reach)]
+    power = np.mean(small_scales**2) / data.fsky
+    if abs(power - 1) > _NOISE_TOLERANCE + _SIGMAS * _scatter(data, small_scales.size):
+        raise _noise_error(power, "every channel")
+    large_scales = null[:, 1, span(2, min(8, data.reach))]
+    # One or two rows may hold a faint foreground, which the residual model takes care of.
+    power = np.median(np.mean(large_scales**2, axis=1)) / data.fsky
+    if len(null) > 2 and power > 1.2 + _SIGMAS * _scatter(data, large_scales.size / 1.6):
+        raise _noise_error(power, "every channel at l <= 8, where 1/f noise shows")
+
+
+def _noise_error(power: float, suspect: str) -> UntrustworthyError:
+    return UntrustworthyError(
+        f"the noise model is contradicted: CMB-free combinations have {power:.3g} times the stated "
+        f"noise power. Check the noise, units and smoothing of {suspect}"
+    )
+
+
+def check_model(model: Model, denoised: Denoised, spectra: CMBSpectra) -> dict[str, Array]:
+    """Goodness of fit of the cleaned map, and its E modes as a calibrator."""
+    a_lens = model.fit.amplitudes[1]
+    if a_lens - _SIGMAS * model.fit.information[1, 1] ** -0.5 > _LARGEST_A_LENS:
+        raise UntrustworthyError(
+            f"the cleaned map has {a_lens:.0f} times the B power of lensing, all over the sky. "
+            "Check the maps' units and their polarisation convention (POLCCONV)"
+        )
+    _check_calibration(denoised, model.amounts, spectra)
+    pulls, p_value = _goodness_of_fit(model)
+    if p_value < _SMALLEST_P_VALUE:
+        raise UntrustworthyError(
+            f"no sum of tensors, lensing, noise and a Galactic residual fits the cleaned map "
+            f"(p = {p_value:.1g}; worst at l = {np.abs(pulls).argmax() + 2})"
+        )
+    residual = model.fit.amplitudes[len(model.terms) - len(model.template_rows) :]
+    return {"pulls": pulls, "p_value": np.array(p_value), "residual_power": residual}
+
+
+def _check_calibration(denoised: Denoised, amounts: Array, spectra: CMBSpectra) -> None:
+    data = denoised.combinations.data
+    ell = np.arange(16, data.reach + 1)  # below, E modes depend too much on tau
+    if ell.size < 8:
+        return
+    powers = np.vstack([mode_power(denoised.cleaned(amounts)) / data.fsky, denoised.noise(amounts)])
+    e, b, noise = np.average(powers[:, ell] / spectra.lensed_ee[ell], 1, 2 * ell + 1)
+    # The B power bounds both what a mask took from E and what foregrounds added to it.
+    slack = _CALIBRATION_TOLERANCE + _SIGMAS * (1 + noise) * _scatter(data, np.sum(2 * ell + 1))
+    has_e_modes = e - 3 * b > 0.1  # simulations of B modes alone have none
+    if has_e_modes and not (e + b - 2 * noise > 1 - slack and e - 3 * b < 1 + slack):
+        raise UntrustworthyError(
+            f"the cleaned map has {e - noise:.2g} times the CMB's E-mode power. "
+            "Check the maps' units, calibration and beams"
+        )
+
+
+def _goodness_of_fit(model: Model) -> tuple[Array, float]:
+    """Each multipole's excess of weighted power, in standard deviations, and their p-value."""
+    weighted, precision = model.precision.times(model.data), model.precision.matrix()
+    if (response := model.geometry.response) is not None:
+        weighted, precision = weighted @ response, response.T @ precision @ response
+    starts = np.unique(ell_of(2, model.geometry.lmax), return_index=True)[1]
+    found, expected = np.add.reduceat([weighted**2, precision.diagonal()], starts, axis=1)
+    covariance = np.add.reduceat(np.add.reduceat(precision**2, starts, axis=1), starts)
+    count = expected**2 / covariance.diagonal()
+    pulls = np.clip(ndtri(chdtr(count, count * found / expected)), -9, 9)
+    correlation = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
+    freedom = pulls.size**2 / np.sum(correlation**2)
+    return pulls, float(chdtrc(max(freedom - 2, 1), freedom * np.mean(pulls**2)))

@@ -1,0 +1,76 @@
+"""What the blind route returns."""
+
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from bilc.core.grid import healpix_grid
+from bilc.core.harmonics import from_modes, scale
+from bilc.core.types import Array
+
+
+class Likelihood(Protocol):
+    """ln L of C_l^BB in uK^2, indexed from l = 0 along the last axis."""
+
+    @property
+    def lmax(self) -> int: ...
+
+    def __call__(self, cl: Array) -> Array: ...
+
+
+@dataclass(frozen=True, eq=False)
+class GibbsSamples:
+    """The posterior of the CMB's B modes and of their spectrum, with no beam.
+
+    Attributes
+    ----------
+    cl, sky_cl
+        (n_chain, n_step, lmax + 1): samples of C_l^BB, and the spectra of the sky samples.
+    mean_sky
+        The posterior mean of the real B modes, from l = 0.
+    sky_deviations
+        (n, n_mode): maps whose squares sum to the posterior variance.
+    weights
+        Of the channels in the cleaned map, where the foregrounds are bright.
+    diagnostics
+        Null tests and goodness of fit; docs/files.md lists them.
+    """
+
+    likelihood: Likelihood
+    cl: Array
+    sky_cl: Array
+    mean_sky: Array
+    sky_deviations: Array
+    weights: Array
+    diagnostics: dict[str, Array] = field(default_factory=dict)
+
+    @property
+    def lmax(self) -> int:
+        return self.cl.shape[-1] - 1
+
+    def b_maps(self, nside: int, transfer: Array | None = None) -> tuple[Array, Array]:
+        """The mean B-mode map and its standard deviation in uK_CMB, optionally times a beam."""
+        beam = np.ones(self.lmax + 1) if transfer is None else transfer
+
+        def b_map(modes: Array) -> Array:
+            return healpix_grid(nside).synthesis(scale(from_modes(modes[None]), beam), 0)[0]
+
+        variance = sum(b_map(deviation) ** 2 for deviation in self.sky_deviations)
+        return b_map(self.mean_sky), np.sqrt(variance)
+
+    def convergence(self) -> tuple[float, float]:
+        """Gelman and Rubin's R - 1, and the effective sample size, of the worst multipole.
+
+        Both use ranks, since the posterior of a low multipole has no variance.
+        """
+        chains, steps, _ = self.cl.shape
+        ranks = self.cl[..., 2:].reshape(chains * steps, -1).argsort(axis=0).argsort(axis=0)
+        centred = ranks.reshape(chains, steps, -1) - (chains * steps - 1) / 2
+        within = centred.var(axis=1, ddof=1).mean(axis=0)
+        pooled = within * (steps - 1) / steps + centred.mean(axis=1).var(axis=0, ddof=1)
+        spectrum = np.abs(np.fft.rfft(centred, 2 * steps, axis=1)) ** 2
+        correlation = np.fft.irfft(spectrum.mean(axis=0), axis=0)[:steps]
+        correlation /= correlation[0]
+        time = 2 * np.sum(correlation * np.minimum.accumulate(correlation > 0), axis=0) - 1
+        return float(np.sqrt(pooled / within).max() - 1), float(chains * steps / time.max())

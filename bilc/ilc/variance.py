@@ -1,0 +1,137 @@
+"""Gaussian data whose covariance is a sum of known terms with unknown, positive amplitudes.
+
+A covariance is a matrix, or a vector if it is diagonal.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.linalg
+from scipy.linalg import blas, lapack
+from scipy.optimize import nnls
+from scipy.special import log_ndtr, ndtri_exp
+
+from bilc.core.types import Array
+
+
+def times(covariance: Array, vectors: Array) -> Array:
+    """The covariance applied along the last axis."""
+    return vectors * covariance if covariance.ndim == 1 else vectors @ covariance
+
+
+def total(terms: Sequence[Array], amplitudes: Sequence[float] | Array) -> Array:
+    """The weighted sum, as a matrix."""
+    size = len(terms[0])
+    matrix = np.zeros(size * size)
+    for term, amplitude in zip(terms, amplitudes):
+        if term.ndim == 1:
+            matrix[:: size + 1] += amplitude * term
+        elif amplitude:
+            blas.daxpy(term.ravel(), matrix, a=amplitude)
+    return matrix.reshape(size, size)
+
+
+@dataclass(frozen=True, eq=False)
+class Precision:
+    """The inverse covariance of data that also hold any amount of each of some regressors."""
+
+    lower: Array  # one triangle of the plain inverse, with zeros in the other
+    regressors: Array
+    weighted: Array  # the regressors times the plain inverse
+    amount_covariance: Array
+
+    @classmethod
+    def of(cls, covariance: Array, regressors: Array) -> "Precision":
+        """`regressors` is (n_regressor, n_data). `covariance` is overwritten."""
+        factor = scipy.linalg.cholesky(
+            covariance.T, lower=True, overwrite_a=True, check_finite=False
+        )
+        weighted = scipy.linalg.cho_solve((factor, True), regressors.T, check_finite=False).T
+        lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
+        return cls(lower, regressors, weighted, np.linalg.inv(weighted @ regressors.T))
+
+    def amounts(self, data: Array) -> Array:
+        """The best-fitting amount of each regressor."""
+        return data @ self.weighted.T @ self.amount_covariance
+
+    def times(self, vectors: Array) -> Array:
+        plain = blas.dsymm(1.0, self.lower, np.atleast_2d(vectors).T, lower=True).T
+        return plain.reshape(vectors.shape) - self.amounts(vectors) @ self.weighted
+
+    def trace_with(self, covariance: Array) -> float:
+        diagonal = covariance if covariance.ndim == 1 else covariance.diagonal()
+        plain = self.lower.diagonal() @ diagonal
+        if covariance.ndim == 2:
+            plain = 2 * np.vdot(self.lower.T, covariance) - plain
+        overlap = times(covariance, self.weighted) @ self.weighted.T
+        return float(plain - np.vdot(self.amount_covariance, overlap))
+
+    def matrix(self) -> Array:
+        plain = self.lower + np.tril(self.lower, -1).T
+        return plain - self.weighted.T @ self.amount_covariance @ self.weighted
+
+
+@dataclass(frozen=True, eq=False)
+class Expansion:
+    """ln L to second order in the amplitudes, about `amplitudes`."""
+
+    amplitudes: Array
+    gradient: Array
+    information: Array
+
+    def peak(self, lowest: Array) -> Array:
+        """The maximum among amplitudes that are at least `lowest`."""
+        norm = np.sqrt(self.information.diagonal())
+        root = scipy.linalg.cholesky(
+            self.information / np.outer(norm, norm) + 1e-8 * np.eye(norm.size)
+        )
+        target = scipy.linalg.solve_triangular(root, self.gradient / norm, trans="T")
+        return lowest + nnls(root, target + root @ ((self.amplitudes - lowest) * norm))[0] / norm
+
+    def of_terms(self, chosen: slice) -> "Expansion":
+        """The expansion with the other amplitudes held fixed."""
+        return Expansion(
+            self.amplitudes[chosen], self.gradient[chosen], self.information[chosen, chosen]
+        )
+
+    def draw_offsets(self, count: int, *, rng: np.random.Generator) -> Array:
+        """(count, n_term) draws of the amplitudes less `amplitudes`, none taking one below 0."""
+        offsets = np.zeros((count, self.amplitudes.size))
+        for _ in range(40):
+            for i, row in enumerate(self.information):
+                width = row[i] ** -0.5
+                centre = offsets[:, i] + (self.gradient[i] - offsets @ row) / row[i]
+                allowed = log_ndtr((centre + self.amplitudes[i]) / width)
+                offsets[:, i] = centre - width * ndtri_exp(allowed - rng.exponential(size=count))
+        return offsets
+
+
+def expand(
+    data: Array, terms: Sequence[Array], amplitudes: Array, precision: Precision
+) -> tuple[Expansion, Array]:
+    """The restricted likelihood's expansion, and each term's ratio of found to expected power.
+
+    The curvature is the average of the observed and the expected one, which needs no product
+    of matrices (Gilmour, Thompson and Cullis 1995).
+    """
+    weighted = precision.times(data)
+    pulled = np.array([times(term, weighted) for term in terms])
+    found = pulled @ weighted
+    expected = np.array([precision.trace_with(term) for term in terms])
+    information = pulled @ precision.times(pulled).T / 2
+    return Expansion(amplitudes, (found - expected) / 2, information), found / expected
+
+
+def improve(expansion: Expansion, power_ratio: Array) -> tuple[Array, float]:
+    """Better amplitudes, and the gain in ln L that is still to be had.
+
+    Far from the peak a variance is nothing like a parabola, so each term is rescaled instead.
+    """
+    current = expansion.amplitudes
+    proposed = expansion.peak(0.1 * current)
+    step = proposed - current
+    gain = float(expansion.gradient @ step - step @ expansion.information @ step / 2)
+    if power_ratio.max() > 2.5:
+        proposed = np.maximum(proposed, current * power_ratio)
+    return proposed, gain
