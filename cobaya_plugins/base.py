@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +18,17 @@ from bilc.core.types import Array
 from bilc.workflow.run_file import own_options
 
 
+def _user_paths() -> AbstractContextManager[None]:
+    """Files are found from the working folder, or from that of cobaya-run's run file."""
+    run_files = [Path(word) for word in sys.argv[1:] if word.endswith((".yaml", ".yml"))]
+    return paths_relative_to(Path(), *(path.parent for path in run_files))
+
+
 @contextmanager
 def user_input(component: str) -> Iterator[None]:
-    """Find files from here or from the run file, and turn bad input into one logged line."""
-    beside_run_file = [
-        Path(word).parent for word in sys.argv[1:] if word.endswith((".yaml", ".yml"))
-    ]
+    """Find the user's files, and turn bad input into one logged line."""
     try:
-        with paths_relative_to(Path(), *beside_run_file):
+        with _user_paths():
             yield
     except InputError as error:
         raise LoggedError(get_logger(component.lower()), "%s", error) from None
@@ -52,7 +55,7 @@ class Checked(CobayaComponent):
         given = own_options(input_options or {})
         if not given:  # cobaya-doc asks for the bare defaults
             return defaults
-        with user_input(cls.__name__):
+        with _user_paths():  # cobaya logs any error raised here
             current = cls.check(own_options(defaults) | given)
             if input_options.get("fingerprint") not in (None, current):
                 raise InputError("the input data have changed since this chain was started")

@@ -50,7 +50,7 @@ def bayesian_ilc(
             sample_independent(independent, chains, steps, len(draws.skies), rng=rng)
         )
     marginals = fit_marginals(np.vstack(draws.cl), np.vstack(draws.sky_cl), draws.noise)
-    coupling = measure_coupling(model, coupled, independent, marginals, spectra, rng=rng)
+    coupling = measure_coupling(model, independent, marginals, spectra)
     combinations = denoised.combinations
     return GibbsSamples(
         BlackwellRao(marginals, coupling),

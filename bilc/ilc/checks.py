@@ -16,7 +16,7 @@ from bilc.ilc.isotropic import Denoised
 from bilc.ilc.model import Model
 
 _SIGMAS = 5
-_GALACTIC_E_TO_B = 5  # foregrounds have about 2, and the CMB over 100
+_GALACTIC_E_TO_B = 12  # foregrounds have 2, or 6 in their extremes; the CMB has over 100
 _NOISE_TOLERANCE = 0.1  # in power, of all null combinations together
 _CALIBRATION_TOLERANCE = 0.2  # in power
 _LARGEST_A_LENS = 5
@@ -46,7 +46,7 @@ def _scatter(data: HarmonicData, count: float) -> float:
 
 def _check_for_cmb(data: HarmonicData) -> None:
     """A miscalibrated band leaves the CMB's bright E modes in what should be free of them."""
-    modes = data.modes[..., span(data.reach // 3, data.reach)] / np.sqrt(data.noise[:, -1:, None])
+    modes = data.modes[..., span(data.reach // 2, data.reach)] / np.sqrt(data.noise[:, -1:, None])
     response = 1 / np.sqrt(data.noise[:, -1])
 
     def e_to_b(kept: Array) -> float:
@@ -129,7 +129,7 @@ def check_model(model: Model, denoised: Denoised, spectra: CMBSpectra) -> dict[s
             f"no sum of tensors, lensing, noise and a Galactic residual fits the cleaned map "
             f"(p = {p_value:.1g}; worst at l = {np.abs(pulls).argmax() + 2})"
         )
-    residual = model.fit.amplitudes[len(model.terms) - len(model.template_rows) :]
+    residual = model.fit.amplitudes[model.residual_terms]
     return {"pulls": pulls, "p_value": np.array(p_value), "residual_power": residual}
 
 

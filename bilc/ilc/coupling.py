@@ -1,6 +1,6 @@
 """The correlation between multipoles, which a product of Blackwell-Rao marginals leaves out.
 
-A mask or a residual couples the multipoles, and so do the nuisance amplitudes. No affordable
+A mask or a residual couples the multipoles, and so does the residual's unknown power. No affordable
 number of samples resolves that in 31 dimensions. But its effect is smooth, and in the plane of
 tensors and lensing it can be computed outright at a few points.
 """
@@ -8,131 +8,147 @@ tensors and lensing it can be computed outright at a few points.
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.linalg
 from scipy.interpolate import RectBivariateSpline
+from scipy.linalg import blas, cholesky, lapack, solve_triangular
 from scipy.special import logsumexp
 
 from bilc.core.cmb import CMBSpectra
 from bilc.core.types import Array
 from bilc.ilc.blackwell_rao import Coupling, Marginals
-from bilc.ilc.model import NUISANCE, Model
-from bilc.ilc.sky import CoupledModes, IndependentModes
-from bilc.ilc.variance import times, total
+from bilc.ilc.model import Model
+from bilc.ilc.sky import IndependentModes
+from bilc.ilc.variance import total
 
 _NODES = (7, 4)
 _TABLE = (97, 65)
-_HALF_RANGE = (6.0, 5.0)  # in standard deviations
-_SIMULATIONS = 8
-_NUISANCE_DRAWS = 2000
-
-
-def measure_coupling(
-    model: Model,
-    coupled: CoupledModes,
-    independent: IndependentModes,
-    marginals: Marginals,
-    spectra: CMBSpectra,
-    *,
-    rng: np.random.Generator,
-) -> Coupling:
-    plane = _plane(model, marginals, spectra)
-    low = slice(0, coupled.lmax - 1)
-    low_marginals = Marginals(*(values[low] for values in vars(marginals).values()))
-    nodes = plane.axes(_NODES)
-    cl = plane.spectra(nodes)[..., low]
-    exact = _log_likelihood(model, coupled, cl.reshape(-1, cl.shape[-1]), rng).reshape(_NODES)
-    spline = RectBivariateSpline(*nodes, exact - low_marginals(cl), kx=5)
-    axes = plane.axes(_TABLE)
-    cl = np.maximum(plane.spectra(axes), 0)
-    values = spline(*axes) + low_marginals(cl[..., low])
-    values += independent.log_likelihood(np.pad(cl, ((0, 0), (0, 0), (2, 0))))
-    step = (plane.last - plane.first) / (np.array(_TABLE) - 1)
-    table = values - values.max() - marginals(cl)
-    return Coupling(plane.projection, plane.offset, plane.first, step, table)
+_RESIDUAL_NODES = 4
+_HALF_RANGE = np.array([6.0, 5.0, 4.0])  # in standard deviations
+_OFFSET = np.array([1.5, 3.0, 1.5])
+_HARMLESS_RESIDUAL = 0.02  # how far its uncertainty moves r and A_lens, in their errors
 
 
 @dataclass(frozen=True, eq=False)
-class _Plane:
-    """Spectra that are sums of two `shapes`, with ln(amplitude + offset) as coordinates."""
+class _Box:
+    """Three amplitudes: tensors without their flat part, the flat power, and the residual.
 
+    Coordinates are ln(amplitude + offset), in which ln L is nearly a parabola.
+
+    Attributes
+    ----------
+    directions
+        (3, n_term): what one unit of each amplitude adds to the model's.
+    shapes
+        (2, n_l): what the first two add to C_l, from l = 2.
+    """
+
+    directions: Array
     shapes: Array
     projection: Array
     offset: Array
     first: Array
     last: Array
+    residual_matters: bool
 
     def axes(self, counts: tuple[int, int]) -> list[Array]:
         return [np.linspace(*ends) for ends in zip(self.first, self.last, counts)]
 
-    def spectra(self, axes: list[Array]) -> Array:
+    def amplitudes(self, axes: list[Array]) -> Array:
         coordinates = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
-        return np.maximum(np.exp(coordinates) - self.offset, 0) @ self.shapes
+        return np.maximum(np.exp(coordinates) - self.offset[: len(axes)], 0)
 
 
-def _plane(model: Model, marginals: Marginals, spectra: CMBSpectra) -> _Plane:
+def measure_coupling(
+    model: Model, independent: IndependentModes, marginals: Marginals, spectra: CMBSpectra
+) -> Coupling:
+    box = _box(model, marginals, spectra)
+    low = slice(0, model.geometry.lmax - 1)
+    low_marginals = Marginals(*(values[low] for values in vars(marginals).values()))
+    nodes = box.axes(_NODES)
+    missing = _residual_marginal(model, box, nodes) - low_marginals(
+        box.amplitudes(nodes) @ box.shapes[:, low]
+    )
+    axes = box.axes(_TABLE)
+    cl = np.maximum(box.amplitudes(axes) @ box.shapes, 0)
+    values = RectBivariateSpline(*nodes, missing, kx=5)(*axes) + low_marginals(cl[..., low])
+    values += independent.log_likelihood(np.pad(cl, ((0, 0), (0, 0), (2, 0))))
+    step = (box.last - box.first)[:2] / (np.array(_TABLE) - 1)
+    table = values - values.max() - marginals(cl)
+    return Coupling(box.projection, box.offset[:2], box.first[:2], step, table)
+
+
+def _box(model: Model, marginals: Marginals, spectra: CMBSpectra) -> _Box:
     used = slice(2, marginals.count.size + 2)
-    tensor, lensing = spectra.tensor_bb[used], spectra.lensing_bb[used]
-    # Moving the flat part of the tensors to the second shape leaves the two nearly independent.
-    flat = 0.95 * np.min((tensor / lensing)[: model.geometry.lmax - 1])
-    shapes = np.array([tensor - flat * lensing, lensing])
-    change = np.array([[1, 0], [flat, 1]])
-    centre = change @ model.fit.amplitudes[:2]
-    weighted = shapes * marginals.count / (2 * (centre @ shapes + marginals.noise) ** 2)
-    covariance = np.linalg.inv(weighted @ shapes.T)
-    norm = np.sqrt(np.outer(*[model.fit.information.diagonal()] * 2))
-    fitted = (np.linalg.inv(model.fit.information / norm + 1e-6 * np.eye(len(norm))) / norm)[:2, :2]
-    sigma = np.sqrt(np.maximum(covariance.diagonal(), (change @ fitted @ change.T).diagonal()))
-    offset = np.array([1.5, 3]) * sigma
-    reach = _HALF_RANGE * sigma / (centre + offset)
-    middle = np.log(centre + offset)
+    templates = np.array([spectra.tensor_bb[used], spectra.lensing_bb[used]])
+    # Counting the flat part of the tensors as lensing leaves the two nearly independent.
+    flat = 0.95 * np.min((templates[0] / templates[1])[: model.geometry.lmax - 1])
+    directions = np.zeros((3, len(model.terms)))
+    directions[:2, :2], directions[2] = [[1, -flat], [0, 1]], model.residual_mixture()
+    shapes = directions[:2, :2] @ templates
+    r, a_lens = model.fit.amplitudes[:2]
+    count = 3 if model.template_rows else 2
+    residual = model.fit.amplitudes[model.residual_terms].sum() / (directions[2].sum() or 1)
+    centre = np.array([r, a_lens + flat * r, residual])[:count]
+    weighted = shapes * marginals.count / (2 * (centre[:2] @ shapes + marginals.noise) ** 2)
+    expected = np.linalg.inv(weighted @ shapes.T)
+    fitted = model.fit.covariance(directions[:count])
+    sigma = np.sqrt(fitted.diagonal())
+    correlation = np.abs(fitted[:2, 2:] / np.outer(sigma[:2], sigma[2:]))
+    sigma[:2] = np.maximum(sigma[:2], np.sqrt(expected.diagonal()))
+    offset = _OFFSET[:count] * sigma
+    middle, reach = np.log(centre + offset), _HALF_RANGE[:count] * sigma / (centre + offset)
     first = np.maximum(middle - reach, np.log(offset))
-    return _Plane(shapes, weighted.T @ covariance, offset, first, middle + reach)
+    matters = bool(np.any(correlation > _HARMLESS_RESIDUAL))
+    return _Box(directions, shapes, weighted.T @ expected, offset, first, middle + reach, matters)
 
 
-def _log_likelihood(model: Model, sky: CoupledModes, cl: Array, rng: np.random.Generator) -> Array:
-    """ln L of each spectrum, which starts at l = 2, summed over the nuisance amplitudes.
+def _residual_marginal(model: Model, box: _Box, nodes: list[Array]) -> Array:
+    """ln L at the nodes, summed over the residual's power with a prior flat in its rms."""
+    fixed = model.fit.amplitudes.copy()
+    fixed[:2] = 0
+    if not box.residual_matters:
+        return _log_likelihood(model, fixed, box.directions[:2], box.amplitudes(nodes))
+    fixed[model.residual_terms] = 0
+    ends = np.array([box.first[2], box.last[2]])
+    unit = np.polynomial.chebyshev.chebpts1(_RESIDUAL_NODES)
+    coordinates = ends.mean() + np.ptp(ends) / 2 * unit
+    values = _log_likelihood(model, fixed, box.directions, box.amplitudes([*nodes, coordinates]))
+    rms = np.linspace(*np.sqrt(np.maximum(np.exp(ends) - box.offset[2], 0)), 129)
+    fine = np.log(((rms[1:] + rms[:-1]) / 2) ** 2 + box.offset[2])
 
-    At their best fit it is exact. Moving the spectrum also tilts their posterior, by the change
-    in their gradient; the traces in that gradient are measured on a few simulated data sets.
+    def forms(x: Array) -> Array:
+        """The first three are exactly those of modes that share one variance."""
+        return np.array([x**0, x, np.exp(-x), np.exp(x)])
+
+    weights = np.linalg.solve(forms(coordinates - ends.mean()), forms(fine - ends.mean()))
+    return logsumexp(values @ weights, axis=-1)
+
+
+def _log_likelihood(model: Model, fixed: Array, directions: Array, amplitudes: Array) -> Array:
+    """The exact ln L where the model's amplitudes are `fixed + amplitudes @ directions`.
+
+    Whitened by the best fit, the covariances are safe to factorise in single precision.
     """
-    unit = np.sqrt(sky.reference[sky.ell])
-    response = model.geometry.response
-
-    def observed(modes: Array) -> Array:
-        return modes * unit if response is None else (modes * unit) @ response.T
-
-    def projected(data: Array) -> Array:
-        weighted = sky.nuisance.times(data)
-        return (weighted if response is None else weighted @ response) * unit
-
-    nuisance = total(model.terms[NUISANCE], model.fit.amplitudes[NUISANCE])
-    root = scipy.linalg.cholesky(nuisance, overwrite_a=True, check_finite=False)
-    simulated_rest = rng.standard_normal((_SIMULATIONS, model.data.size)) @ root
-    simulated_sky = rng.standard_normal((_SIMULATIONS, unit.size))
-    precision = sky.precision.astype(np.float32)
-    powers = np.vstack([np.ones(cl.shape[1]), np.maximum(cl / sky.reference[2:], 1e-4)])
-    # Everything is solved relative to the mean sky at the reference, to keep single precision safe.
-    mean = scipy.linalg.solve(sky.precision + np.eye(unit.size), sky.linear, assume_a="pos")
-    rest = np.vstack([model.data - observed(mean), simulated_rest])
-    pull = projected(rest)
-    values, leftovers = [], []
-    for power in powers[:, sky.ell - 2]:
-        sources = pull - np.vstack([mean, simulated_sky * np.sqrt(power)]) / power
-        posterior = precision.copy()
-        posterior[np.diag_indices_from(posterior)] += 1 / power
-        factor = scipy.linalg.cho_factor(posterior.T, True, overwrite_a=True, check_finite=False)
-        shifts = scipy.linalg.cho_solve(factor, sources.T.astype(np.float32), check_finite=False).T
-        log_volume = np.log(power).sum() + 2 * np.log(factor[0].diagonal().astype(float)).sum()
-        values.append((sources[0] @ shifts[0] - mean**2 @ (1 / power) - log_volume) / 2)
-        leftovers.append(rest - observed(shifts))
-    weighted = sky.nuisance.times(np.vstack(leftovers)).astype(np.float32)
-    found = np.array(
-        [
-            np.sum(times(term.astype(np.float32), weighted) * weighted, 1)
-            for term in model.terms[NUISANCE]
-        ]
-    ).reshape(-1, len(powers), 1 + _SIMULATIONS)
-    gradient = (found[..., 0] - found[..., 1:].mean(axis=-1)) / 2
-    offsets = model.fit.of_terms(NUISANCE).draw_offsets(_NUISANCE_DRAWS, rng=rng)
-    tilt = logsumexp(offsets @ (gradient[:, 1:] - gradient[:, :1]), axis=0)
-    return np.array(values[1:]) + tilt
+    root = cholesky(total(model.terms, model.fit.amplitudes).T, lower=True, check_finite=False)
+    terms = []
+    for direction in (fixed, *directions):
+        whitened = lapack.dsygst(
+            total(model.terms, direction).T, root, lower=True, overwrite_a=True
+        )[0]
+        terms.append(whitened.astype(np.float32).ravel("F"))
+    data = model.data - model.amounts @ model.regressors
+    columns = solve_triangular(root, np.vstack([model.regressors, data]).T, lower=True)
+    columns[:, :-1] = np.linalg.qr(columns[:, :-1])[0]
+    columns = np.asfortranarray(columns, np.float32)
+    values = np.empty(amplitudes.shape[:-1])
+    for index in np.ndindex(values.shape):
+        covariance = terms[0].copy()
+        for term, amplitude in zip(terms[1:], amplitudes[index]):
+            blas.saxpy(term, covariance, a=amplitude)
+        factor = cholesky(
+            covariance.reshape(root.shape).T, True, overwrite_a=True, check_finite=False
+        )
+        solved = solve_triangular(factor, columns, lower=True, check_finite=False).astype(float)
+        small = np.linalg.cholesky(solved.T @ solved).diagonal()
+        volume = np.log(factor.diagonal().astype(float)).sum() + np.log(small[:-1]).sum()
+        values[index] = -volume - small[-1] ** 2 / 2
+    return values

@@ -39,8 +39,6 @@ class Model:
         Tensors (r), lensing (A_lens), noise, leakage if masked, then one residual a template.
     template_rows
         The rows of `Combinations` that shaped those residuals.
-    prior_widths
-        Of each amplitude about 1; infinite where the prior is flat above 0.
     precision
         At the best fit.
     """
@@ -50,13 +48,27 @@ class Model:
     regressors: Array
     terms: list[Array]
     template_rows: list[int]
-    prior_widths: Array
     fit: Expansion
     precision: Precision
 
     @property
     def amounts(self) -> Array:
         return self.precision.amounts(self.data)
+
+    @property
+    def residual_terms(self) -> slice:
+        return slice(len(self.terms) - len(self.template_rows), None)
+
+    def residual_mixture(self) -> Array:
+        """Amplitudes of all terms that make up one unit of the residual, and nothing else.
+
+        They are the best fit, plus a share of each template's error, so that a template which
+        is not detected still counts.
+        """
+        errors = self.fit.information.diagonal() ** -0.5 / max(len(self.template_rows), 1)
+        mixture = np.zeros(len(self.terms))
+        mixture[self.residual_terms] = (self.fit.amplitudes + errors)[self.residual_terms]
+        return mixture
 
 
 def fit_model(denoised: Denoised, geometry: Geometry, spectra: CMBSpectra) -> Model:
@@ -88,7 +100,7 @@ def fit_model(denoised: Denoised, geometry: Geometry, spectra: CMBSpectra) -> Mo
         if abs(filtered.noise_power(amounts) / noise_power - 1) > 0.2 * widths[2]:
             terms[2], noise_power = filtered.noise(amounts), filtered.noise_power(amounts)
         elif gain < _CONVERGED:
-            return Model(geometry, data, regressors, terms, list(residuals), widths, fit, precision)
+            return Model(geometry, data, regressors, terms, list(residuals), fit, precision)
     raise UntrustworthyError("no model of the CMB, the noise and a Galactic residual fits the maps")
 
 

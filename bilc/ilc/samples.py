@@ -49,6 +49,13 @@ class GibbsSamples:
     def lmax(self) -> int:
         return self.cl.shape[-1] - 1
 
+    def best_cl(self) -> Array:
+        """The peak of each multipole's samples: the middle of the shortest fifth of them."""
+        ordered = np.sort(np.vstack(self.cl).T, axis=1)
+        fifth = ordered.shape[1] // 5
+        start = np.argmin(ordered[:, fifth:] - ordered[:, :-fifth], axis=1)
+        return ordered[np.arange(self.lmax + 1), start + fifth // 2]
+
     def b_maps(self, nside: int, transfer: Array | None = None) -> tuple[Array, Array]:
         """The mean B-mode map and its standard deviation in uK_CMB, optionally times a beam."""
         beam = np.ones(self.lmax + 1) if transfer is None else transfer

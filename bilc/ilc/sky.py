@@ -23,14 +23,11 @@ class CoupledModes:
     ----------
     reference
         The best-fitting C_l.
-    nuisance
-        The precision of the data without the CMB's B modes.
     """
 
     reference: Array
     precision: Array
     linear: Array
-    nuisance: Precision
 
     @property
     def lmax(self) -> int:
@@ -51,7 +48,7 @@ def coupled_modes(model: Model, spectra: CMBSpectra) -> CoupledModes:
         precision = geometry.response.T @ precision @ geometry.response
         linear = linear @ geometry.response
     unit = np.sqrt(reference[geometry.ell])
-    return CoupledModes(reference, precision * np.outer(unit, unit), linear * unit, nuisance)
+    return CoupledModes(reference, precision * np.outer(unit, unit), linear * unit)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,7 +105,7 @@ def _continued_residual(model: Model, denoised: Denoised) -> Array:
     combinations, joint = denoised.combinations, model.geometry.lmax
     last_modes = model.geometry.ell > joint - 8
     spectrum = np.zeros(combinations.data.reach + 1)
-    for index, row in enumerate(model.template_rows, len(model.terms) - len(model.template_rows)):
+    for index, row in enumerate(model.template_rows, model.residual_terms.start):
         power = mode_power(combinations.modes[row]).sum(axis=0)
         level = model.fit.amplitudes[index] * model.terms[index].diagonal()[last_modes].mean()
         spectrum += level * power / power[joint - 7 : joint + 1].mean()

@@ -10,7 +10,6 @@ import numpy as np
 import scipy.linalg
 from scipy.linalg import blas, lapack
 from scipy.optimize import nnls
-from scipy.special import log_ndtr, ndtri_exp
 
 from bilc.core.types import Array
 
@@ -89,22 +88,11 @@ class Expansion:
         target = scipy.linalg.solve_triangular(root, self.gradient / norm, trans="T")
         return lowest + nnls(root, target + root @ ((self.amplitudes - lowest) * norm))[0] / norm
 
-    def of_terms(self, chosen: slice) -> "Expansion":
-        """The expansion with the other amplitudes held fixed."""
-        return Expansion(
-            self.amplitudes[chosen], self.gradient[chosen], self.information[chosen, chosen]
-        )
-
-    def draw_offsets(self, count: int, *, rng: np.random.Generator) -> Array:
-        """(count, n_term) draws of the amplitudes less `amplitudes`, none taking one below 0."""
-        offsets = np.zeros((count, self.amplitudes.size))
-        for _ in range(40):
-            for i, row in enumerate(self.information):
-                width = row[i] ** -0.5
-                centre = offsets[:, i] + (self.gradient[i] - offsets @ row) / row[i]
-                allowed = log_ndtr((centre + self.amplitudes[i]) / width)
-                offsets[:, i] = centre - width * ndtri_exp(allowed - rng.exponential(size=count))
-        return offsets
+    def covariance(self, directions: Array) -> Array:
+        """Of the amplitudes' moves along the rows of `directions`, with no other move allowed."""
+        information = directions @ self.information @ directions.T
+        norm = np.sqrt(np.outer(information.diagonal(), information.diagonal()))
+        return np.linalg.inv(information / norm + 1e-6 * np.eye(len(norm))) / norm
 
 
 def expand(

@@ -20,6 +20,7 @@ from bilc.core.settings import Settings
 from bilc.core.types import Array
 
 FORMAT_VERSION = 1
+_digests: dict[tuple[int, ...], bytes] = {}
 
 
 @contextmanager
@@ -73,8 +74,8 @@ def fingerprint(*parts: Any) -> str:
     digest = hashlib.sha256()
     for part in parts:
         if isinstance(part, Path):
-            with reading(part), part.open("rb") as stream:
-                digest.update(hashlib.file_digest(stream, "sha256").digest())
+            with reading(part):
+                digest.update(_file_digest(part))
         elif isinstance(part, np.ndarray):
             digest.update(f"{part.dtype}{part.shape}".encode())
             digest.update(np.ascontiguousarray(part).data)
@@ -90,6 +91,16 @@ def fingerprint(*parts: Any) -> str:
         else:
             digest.update(json.dumps(part).encode() + b";")
     return digest.hexdigest()[:32]
+
+
+def _file_digest(path: Path) -> bytes:
+    """cobaya asks several times a run, so a large file is hashed again only if it was touched."""
+    status = path.stat()
+    key = (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
+    if key not in _digests or status.st_size < 2**24:
+        with path.open("rb") as stream:
+            _digests[key] = hashlib.file_digest(stream, "sha256").digest()
+    return _digests[key]
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """Galactic foregrounds by name, cached because they are the same in every realisation."""
 
-from typing import Any
+from collections.abc import Sequence
 
 from bilc.core.errors import InputError
 from bilc.core.harmonics import rotate
@@ -46,8 +46,14 @@ def galactic_alm(
             "alm": rotate(_emission(name, lmax, galaxy, files).band_alm(bands, lmax), "G", frame)
         }
 
-    inputs: Any = galaxy if name.startswith("embedded") else (files, template_stamps())
+    inputs = (galaxy, files, sky_stamps([name]))
     return cached("foregrounds", (name, bands, lmax, frame, inputs), compute)["alm"]
+
+
+def sky_stamps(names: Sequence[str]) -> list:
+    """What these skies depend on besides their settings."""
+    needs_no_data = {"none", "gaussian", "embedded", "embedded_varying"}
+    return [] if needs_no_data.issuperset(names) else template_stamps()
 
 
 def _emission(

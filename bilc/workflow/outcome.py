@@ -1,9 +1,11 @@
 """What a campaign keeps of one realisation."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 from bilc.core.posterior import Summary
 from bilc.core.types import Array
+from bilc.io.store import load_arrays, save_arrays
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,3 +25,14 @@ class Outcome:
     refusal: str = ""
     extras: dict[str, float] = field(default_factory=dict)
     arrays: dict[str, Array] = field(default_factory=dict)
+
+
+def save_outcome(path: Path, outcome: Outcome) -> None:
+    numbers = {name: value for name, value in asdict(outcome).items() if name != "arrays"}
+    save_arrays(path, "realisation", outcome.arrays, numbers)
+
+
+def load_outcome(path: Path) -> Outcome:
+    arrays, numbers = load_arrays(path, "realisation")
+    summary = numbers.pop("summary")
+    return Outcome(summary=summary and Summary(**summary), arrays=arrays, **numbers)

@@ -6,10 +6,12 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import ducc0
 from threadpoolctl import threadpool_limits
+
+from bilc.core.errors import InputError
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -66,3 +68,15 @@ def parallel_map(
         yield from pool.map(_run, [function] * len(tasks), tasks)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def mpi_world() -> Any:
+    """The communicator if this process is one of several under mpirun, and otherwise None."""
+    sizes = [os.environ.get(name, "1") for name in ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")]
+    if sizes == ["1", "1"] and "PMIX_RANK" not in os.environ:
+        return None
+    try:
+        from mpi4py import MPI
+    except ImportError as error:
+        raise InputError('running under mpirun needs mpi4py: pip install ".[mpi]"') from error
+    return MPI.COMM_WORLD if MPI.COMM_WORLD.size > 1 else None

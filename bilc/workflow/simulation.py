@@ -27,7 +27,7 @@ from bilc.core.presets import DEPTH_FSKY
 from bilc.core.random import Streams
 from bilc.core.resolution import regrade, rotate_pixels
 from bilc.core.seds import Bandpass
-from bilc.core.settings import InputPath, Settings, locate
+from bilc.core.settings import InputPath, Settings, locate, parse
 from bilc.core.types import Array
 from bilc.io.channels import load_instrument
 from bilc.io.fits import frame_code, read_weights
@@ -174,3 +174,8 @@ class Simulation:
 def simulate(settings: SimulationSettings) -> Maps:
     simulation = Simulation(settings)
     return simulation.observe(simulation.cmb(), simulation.hits())
+
+
+def simulate_maps(**settings: Any) -> Maps:
+    """Simulate an observation from the keys of a `simulation:` block. `r` and `seed` are needed."""
+    return simulate(parse(SimulationSettings, settings, "simulation"))

@@ -1,0 +1,191 @@
+"""Many realisations of a run, across cores or MPI ranks, resumably."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from bilc.core.errors import InputError
+from bilc.core.limits import MAX_REALISATIONS
+from bilc.core.progress import progress
+from bilc.core.settings import InputPath, Settings, parse, paths_relative_to
+from bilc.io.store import fingerprint, load_arrays, save_arrays
+from bilc.io.tables import write_csv
+from bilc.io.yaml_file import read_yaml
+from bilc.workflow.campaign_table import as_text_table, summary_row
+from bilc.workflow.outcome import Outcome, load_outcome, save_outcome
+from bilc.workflow.parallel import mpi_world, parallel_map
+from bilc.workflow.run_file import overridden, plugin_options
+
+_Count = Annotated[int, Field(ge=1, le=MAX_REALISATIONS)]
+_MODEL_BLOCKS = ("theory", "likelihood", "params", "prior")
+# Each route's plugin, and its modules with `run_settings` and `realise`, and `campaign_figures`.
+_ROUTES = {
+    "CrossSpectra": ("cross_spectra", "cross_spectra_figures"),
+    "BayesianILC": ("blind_posterior", "blind_campaign_figures"),
+}
+
+
+class _CaseEntry(Settings):
+    run: InputPath | None = None
+    realisations: _Count | None = None
+    simulation: dict[str, Any] | None = None
+    theory: dict[str, Any] | None = None
+    likelihood: dict[str, Any] | None = None
+    params: dict[str, Any] | None = None
+
+
+class _CampaignFile(Settings):
+    run: InputPath
+    realisations: _Count = 100
+    cases: Annotated[dict[str, _CaseEntry | None], Field(min_length=1)] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One run file, with its changes. `folders` are where its paths are looked up."""
+
+    name: str
+    run: dict[str, Any]
+    realisations: int
+    folders: tuple[Path, ...]
+
+    @property
+    def plugin(self) -> str:
+        return _plugin(self.run, self.name)
+
+    def module(self, role: int) -> ModuleType:
+        return import_module(f"bilc.workflow.{_ROUTES[self.plugin][role]}")
+
+    def fingerprint(self) -> str:
+        """Checks the settings too, so that no campaign starts on a misspelt one."""
+        with paths_relative_to(*self.folders):
+            settings = self.module(0).run_settings(self.run)
+        templates = plugin_options(self.run, "BModeTemplates")
+        return fingerprint(settings, templates, self.run.get("params"))
+
+    def path(self, folder: Path, realisation: int) -> Path:
+        return folder / "realisations" / f"{fingerprint(self.name)[:12]}-{realisation:05d}.npz"
+
+
+def _plugin(run: Mapping[str, Any], source: object) -> str:
+    used = [plugin for plugin in _ROUTES if plugin_options(run, plugin) is not None]
+    if len(used) != 1:
+        raise InputError(f"{source}: a campaign needs exactly one of {' and '.join(_ROUTES)}")
+    return used[0]
+
+
+def read_campaign(path: Path, realisations: int | None = None) -> list[Case]:
+    """A campaign file, or a plain run file as a campaign of one case."""
+    content = read_yaml(path)
+    content = {"run": path.name} if "run" not in content and "likelihood" in content else content
+    with paths_relative_to(path.parent):
+        campaign = parse(
+            _CampaignFile,
+            content | ({"realisations": realisations} if realisations is not None else {}),
+            path,
+        )
+    cases = []
+    for name, given in (campaign.cases or {campaign.run.stem: None}).items():
+        entry = given or _CaseEntry()
+        run_file = entry.run or campaign.run
+        run = {
+            block: value for block, value in read_yaml(run_file).items() if block in _MODEL_BLOCKS
+        }
+        run = overridden(run, entry.model_dump(include=set(_MODEL_BLOCKS), exclude_none=True))
+        if entry.simulation:
+            block = "theory" if _plugin(run, run_file) == "BayesianILC" else "likelihood"
+            key = f"cobaya_plugins.{_plugin(run, run_file)}"
+            run = overridden(run, {block: {key: {"simulation": entry.simulation}}})
+        count = min(entry.realisations or campaign.realisations, realisations or MAX_REALISATIONS)
+        cases.append(Case(name, run, count, (Path(), path.parent, run_file.parent)))
+    return cases
+
+
+def run_campaign(cases: list[Case], folder: Path, workers: int | None = None) -> str:
+    """Finish the missing realisations, write the table and the figures, and return the table."""
+    world = mpi_world()
+    if world is None or world.rank == 0:
+        _claim(folder, cases)
+        pending = list(_pending(cases, folder))
+    if world is not None:
+        pending = world.bcast(pending if world.rank == 0 else None)[world.rank :: world.size]
+    finished = parallel_map(
+        partial(_run_realisation, cases, folder), pending, 1 if world else workers
+    )
+    for _ in progress(finished, "realisations", len(pending)):
+        pass
+    if world is not None:
+        world.barrier()
+        if world.rank:
+            return ""
+    return _report(cases, folder)
+
+
+def _claim(folder: Path, cases: list[Case]) -> None:
+    """Record the cases' settings, refusing any that differ from those already in `folder`."""
+    path = folder / "campaign.npz"
+    known = load_arrays(path, "campaign")[1] if path.exists() else {}
+    for case in cases:
+        current = {"fingerprint": case.fingerprint(), "run": case.run}
+        if case.name not in known and any(
+            (folder / "realisations").glob(case.path(folder, 0).name[:12] + "*")
+        ):
+            raise InputError(
+                f"{path} does not list case {case.name!r}, whose results are in {folder}"
+            )
+        if known.setdefault(case.name, current)["fingerprint"] != current["fingerprint"]:
+            raise InputError(
+                f"{folder} holds case {case.name!r} with other settings or input files; "
+                "restore them, or choose another output folder"
+            )
+    save_arrays(path, "campaign", {}, known)
+
+
+def _pending(cases: list[Case], folder: Path) -> Iterator[tuple[int, list[int]]]:
+    """A task is every missing case of a realisation, so that they can share their work."""
+    for realisation in range(max(case.realisations for case in cases)):
+        missing = [
+            index
+            for index, case in enumerate(cases)
+            if realisation < case.realisations and not _is_done(case.path(folder, realisation))
+        ]
+        if missing:
+            yield realisation, missing
+
+
+def _is_done(path: Path) -> bool:
+    with suppress(InputError):
+        return bool(load_outcome(path))
+    return False
+
+
+def _run_realisation(cases: list[Case], folder: Path, task: tuple[int, list[int]]) -> None:
+    realisation, indices = task
+    for case in (cases[index] for index in indices):
+        with paths_relative_to(*case.folders):
+            save_outcome(
+                case.path(folder, realisation), case.module(0).realise(case.run, realisation)
+            )
+
+
+def _report(cases: list[Case], folder: Path) -> str:
+    from bilc.workflow.campaign_figures import draw_calibration
+
+    outcomes: dict[str, list[Outcome]] = {
+        case.name: [load_outcome(case.path(folder, i)) for i in range(case.realisations)]
+        for case in cases
+    }
+    rows = [{"case": name, **summary_row(results)} for name, results in outcomes.items()]
+    write_csv(folder / "summary.csv", rows)
+    draw_calibration(outcomes, folder)
+    for module in {case.module(1) for case in cases}:
+        own = {case.name: outcomes[case.name] for case in cases if case.module(1) is module}
+        module.campaign_figures(own, folder)
+    return as_text_table(rows)
