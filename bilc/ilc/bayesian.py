@@ -20,7 +20,6 @@ from bilc.ilc.residual import FIELD_LMAX
 from bilc.ilc.samples import GibbsSamples
 from bilc.ilc.sky import coupled_modes, independent_modes
 
-CHAINS, STEPS = 32, 64
 _COUPLED_LMAX = 32  # the cost of treating modes jointly grows as its sixth power
 
 
@@ -38,7 +37,7 @@ def build_model(maps: Maps, lmax: int) -> tuple[Model, Denoised, dict[str, Array
 
 
 def bayesian_ilc(
-    maps: Maps, lmax: int, *, rng: np.random.Generator, chains: int = CHAINS, steps: int = STEPS
+    maps: Maps, lmax: int, *, rng: np.random.Generator, chains: int = 32, steps: int | None = None
 ) -> GibbsSamples:
     model, denoised, diagnostics = build_model(maps, lmax)
     spectra = fiducial_spectra()
@@ -47,7 +46,7 @@ def bayesian_ilc(
     draws = sample_coupled(coupled, chains, steps, rng=rng)
     if lmax > coupled.lmax:
         draws = draws.joined(
-            sample_independent(independent, chains, steps, len(draws.skies), rng=rng)
+            sample_independent(independent, *draws.cl.shape[:2], len(draws.skies), rng=rng)
         )
     marginals = fit_marginals(np.vstack(draws.cl), np.vstack(draws.sky_cl), draws.noise)
     coupling = measure_coupling(model, independent, marginals, spectra)

@@ -62,7 +62,7 @@ def _check_for_cmb(data: HarmonicData) -> None:
         without = [e_to_b(np.delete(channels, channel)) for channel in channels]
         lone = channels.size > 2 and min(without) < _GALACTIC_E_TO_B * chance
         raise UntrustworthyError(
-            f"the CMB does not cancel between the bands: a difference of them has {ratio:.0f} times "
+            f"the CMB does not cancel between the bands: a difference has {ratio:.0f} times "
             "more E than B power. Check the units, calibration and beam of "
             + (f"channel {data.names[np.argmin(without)]}" if lone else "every channel")
         )
@@ -122,19 +122,20 @@ def check_model(model: Model, denoised: Denoised, spectra: CMBSpectra) -> dict[s
             f"the cleaned map has {a_lens:.0f} times the B power of lensing, all over the sky. "
             "Check the maps' units and their polarisation convention (POLCCONV)"
         )
-    _check_calibration(denoised, model.amounts, spectra)
+    _check_calibration(model, denoised, spectra)
     pulls, p_value = _goodness_of_fit(model)
     if p_value < _SMALLEST_P_VALUE:
         raise UntrustworthyError(
             f"no sum of tensors, lensing, noise and a Galactic residual fits the cleaned map "
-            f"(p = {p_value:.1g}; worst at l = {np.abs(pulls).argmax() + 2})"
+            f"(p = {p_value:.1g}; worst at l = {np.abs(pulls).argmax() + 2}). "
+            "Check the polarisation convention (POLCCONV) and the noise, or mask more"
         )
     residual = model.fit.amplitudes[model.residual_terms]
     return {"pulls": pulls, "p_value": np.array(p_value), "residual_power": residual}
 
 
-def _check_calibration(denoised: Denoised, amounts: Array, spectra: CMBSpectra) -> None:
-    data = denoised.combinations.data
+def _check_calibration(model: Model, denoised: Denoised, spectra: CMBSpectra) -> None:
+    data, amounts = denoised.combinations.data, model.amounts
     ell = np.arange(16, data.reach + 1)  # below, E modes depend too much on tau
     if ell.size < 8:
         return
@@ -142,11 +143,13 @@ def _check_calibration(denoised: Denoised, amounts: Array, spectra: CMBSpectra) 
     e, b, noise = np.average(powers[:, ell] / spectra.lensed_ee[ell], 1, 2 * ell + 1)
     # The B power bounds both what a mask took from E and what foregrounds added to it.
     slack = _CALIBRATION_TOLERANCE + _SIGMAS * (1 + noise) * _scatter(data, np.sum(2 * ell + 1))
-    has_e_modes = e - 3 * b > 0.1  # simulations of B modes alone have none
-    if has_e_modes and not (e + b - 2 * noise > 1 - slack and e - 3 * b < 1 + slack):
+    # A simulation may hold B modes alone. Weights that cancel the CMB leave neither E nor B.
+    fitted_b = spectra.bb(*model.fit.amplitudes[:2])[ell].mean() / spectra.lensing_bb[ell].mean()
+    only_b_modes = e - 3 * b < 0.1 and fitted_b > 0.4
+    if not only_b_modes and not (e + b - 2 * noise > 1 - slack and e - 3 * b < 1 + slack):
         raise UntrustworthyError(
-            f"the cleaned map has {e - noise:.2g} times the CMB's E-mode power. "
-            "Check the maps' units, calibration and beams"
+            f"the cleaned map has {max(e - noise, 0):.2g} times the CMB's E-mode power. "
+            "Check each band's units, calibration and beam"
         )
 
 

@@ -5,12 +5,13 @@ number of samples resolves that in 31 dimensions. But its effect is smooth, and 
 tensors and lensing it can be computed outright at a few points.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.interpolate import RectBivariateSpline
 from scipy.linalg import blas, cholesky, lapack, solve_triangular
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from bilc.core.cmb import CMBSpectra
 from bilc.core.types import Array
@@ -19,12 +20,12 @@ from bilc.ilc.model import Model
 from bilc.ilc.sky import IndependentModes
 from bilc.ilc.variance import total
 
-_NODES = (7, 4)
+# A mask makes the marginals a rougher guide, but also makes each point several times cheaper.
+_NODES, _MASKED_NODES = (7, 4), (10, 6)
 _TABLE = (97, 65)
-_RESIDUAL_NODES = 4
 _HALF_RANGE = np.array([6.0, 5.0, 4.0])  # in standard deviations
 _OFFSET = np.array([1.5, 3.0, 1.5])
-_HARMLESS_RESIDUAL = 0.02  # how far its uncertainty moves r and A_lens, in their errors
+_HARMLESS_CORRELATION = 0.15  # with r and A_lens; below it, the residual's mean power will do
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +45,7 @@ class _Box:
     directions: Array
     shapes: Array
     projection: Array
+    centre: Array
     offset: Array
     first: Array
     last: Array
@@ -63,7 +65,7 @@ def measure_coupling(
     box = _box(model, marginals, spectra)
     low = slice(0, model.geometry.lmax - 1)
     low_marginals = Marginals(*(values[low] for values in vars(marginals).values()))
-    nodes = box.axes(_NODES)
+    nodes = box.axes(_NODES if model.geometry.basis is None else _MASKED_NODES)
     missing = _residual_marginal(model, box, nodes) - low_marginals(
         box.amplitudes(nodes) @ box.shapes[:, low]
     )
@@ -97,34 +99,41 @@ def _box(model: Model, marginals: Marginals, spectra: CMBSpectra) -> _Box:
     offset = _OFFSET[:count] * sigma
     middle, reach = np.log(centre + offset), _HALF_RANGE[:count] * sigma / (centre + offset)
     first = np.maximum(middle - reach, np.log(offset))
-    matters = bool(np.any(correlation > _HARMLESS_RESIDUAL))
-    return _Box(directions, shapes, weighted.T @ expected, offset, first, middle + reach, matters)
+    matters = bool(np.any(correlation > _HARMLESS_CORRELATION))
+    return _Box(
+        directions, shapes, weighted.T @ expected, centre, offset, first, middle + reach, matters
+    )
 
 
 def _residual_marginal(model: Model, box: _Box, nodes: list[Array]) -> Array:
     """ln L at the nodes, summed over the residual's power with a prior flat in its rms."""
     fixed = model.fit.amplitudes.copy()
-    fixed[:2] = 0
-    if not box.residual_matters:
-        return _log_likelihood(model, fixed, box.directions[:2], box.amplitudes(nodes))
-    fixed[model.residual_terms] = 0
+    fixed[:2] = fixed[model.residual_terms] = 0
+    log_likelihood = _exact(model, fixed, box.directions[: box.centre.size])
+    if not model.template_rows:
+        return log_likelihood(box.amplitudes(nodes))
     ends = np.array([box.first[2], box.last[2]])
-    unit = np.polynomial.chebyshev.chebpts1(_RESIDUAL_NODES)
-    coordinates = ends.mean() + np.ptp(ends) / 2 * unit
-    values = _log_likelihood(model, fixed, box.directions, box.amplitudes([*nodes, coordinates]))
+    coordinates = ends.mean() + np.ptp(ends) / 2 * np.polynomial.chebyshev.chebpts1(3)
     rms = np.linspace(*np.sqrt(np.maximum(np.exp(ends) - box.offset[2], 0)), 129)
-    fine = np.log(((rms[1:] + rms[:-1]) / 2) ** 2 + box.offset[2])
+    powers = ((rms[1:] + rms[:-1]) / 2) ** 2
 
     def forms(x: Array) -> Array:
-        """The first three are exactly those of modes that share one variance."""
-        return np.array([x**0, x, np.exp(-x), np.exp(x)])
+        """ln L is a sum of these for modes that share one variance."""
+        return np.array([x**0, x - ends.mean(), np.exp(ends.mean() - x)])
 
-    weights = np.linalg.solve(forms(coordinates - ends.mean()), forms(fine - ends.mean()))
-    return logsumexp(values @ weights, axis=-1)
+    def over_powers(axes: list[Array]) -> Array:
+        weights = np.linalg.solve(forms(coordinates), forms(np.log(powers + box.offset[2])))
+        return log_likelihood(box.amplitudes([*axes, coordinates])) @ weights
+
+    if box.residual_matters:
+        return logsumexp(over_powers(nodes), axis=-1)
+    at_best_fit = over_powers(list(np.log(box.centre + box.offset)[:2, None]))[0, 0]
+    mean_power = np.log([softmax(at_best_fit) @ powers + box.offset[2]])
+    return log_likelihood(box.amplitudes([*nodes, mean_power]))[..., 0]
 
 
-def _log_likelihood(model: Model, fixed: Array, directions: Array, amplitudes: Array) -> Array:
-    """The exact ln L where the model's amplitudes are `fixed + amplitudes @ directions`.
+def _exact(model: Model, fixed: Array, directions: Array) -> Callable[[Array], Array]:
+    """ln L of `amplitudes`, for which the model's own are `fixed + amplitudes @ directions`.
 
     Whitened by the best fit, the covariances are safe to factorise in single precision.
     """
@@ -139,10 +148,10 @@ def _log_likelihood(model: Model, fixed: Array, directions: Array, amplitudes: A
     columns = solve_triangular(root, np.vstack([model.regressors, data]).T, lower=True)
     columns[:, :-1] = np.linalg.qr(columns[:, :-1])[0]
     columns = np.asfortranarray(columns, np.float32)
-    values = np.empty(amplitudes.shape[:-1])
-    for index in np.ndindex(values.shape):
+
+    def at(amplitudes: Array) -> float:
         covariance = terms[0].copy()
-        for term, amplitude in zip(terms[1:], amplitudes[index]):
+        for term, amplitude in zip(terms[1:], amplitudes):
             blas.saxpy(term, covariance, a=amplitude)
         factor = cholesky(
             covariance.reshape(root.shape).T, True, overwrite_a=True, check_finite=False
@@ -150,5 +159,6 @@ def _log_likelihood(model: Model, fixed: Array, directions: Array, amplitudes: A
         solved = solve_triangular(factor, columns, lower=True, check_finite=False).astype(float)
         small = np.linalg.cholesky(solved.T @ solved).diagonal()
         volume = np.log(factor.diagonal().astype(float)).sum() + np.log(small[:-1]).sum()
-        values[index] = -volume - small[-1] ** 2 / 2
-    return values
+        return -volume - small[-1] ** 2 / 2
+
+    return lambda amplitudes: np.apply_along_axis(at, -1, amplitudes)

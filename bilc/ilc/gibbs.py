@@ -4,17 +4,22 @@ The textbook pair of steps, sky given C_l and C_l given sky, crawls wherever noi
 hides the CMB. So each sweep also moves C_l with its own modes summed over.
 """
 
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
+from scipy.special import gammainc, gammaincinv
 
 from bilc.core.progress import progress
 from bilc.core.types import Array
+from bilc.ilc.convergence import convergence
 from bilc.ilc.harmonic_data import ell_of, mode_power
 from bilc.ilc.sky import CoupledModes, IndependentModes
 
-BURN_IN = 12
+MOST_STEPS = 320
+_BURN_IN, _ROUND = 10, 32
+_CONVERGED = 0.05  # R - 1
 _SKIES_KEPT = 256
 
 
@@ -44,8 +49,9 @@ class Draws:
 
 
 def sample_coupled(
-    sky: CoupledModes, chains: int, steps: int, *, rng: np.random.Generator
+    sky: CoupledModes, chains: int, steps: int | None, *, rng: np.random.Generator
 ) -> Draws:
+    """Without `steps`, the chains grow until they agree, within a limit."""
     ell = np.arange(2, sky.lmax + 1)
     blocks = [slice(degree**2 - 4, (degree + 1) ** 2 - 4) for degree in ell]
     # The prior is isotropic, so each multipole's modes may be turned to be independent.
@@ -69,19 +75,25 @@ def sample_coupled(
     power = np.ones((chains, ell.size), np.float32)
     modes = redraw_all(normal(), power)
     power *= rng.lognormal(0, 0.5, power.shape)
-    history, kept, mean = [], [], np.zeros(linear.size)
-    keep_every = max(steps * chains // _SKIES_KEPT, 1)
-    for step in progress(range(-BURN_IN, steps), "Gibbs sampling"):
+    history: list[tuple[Array, Array]] = []
+    kept: deque[Array] = deque(maxlen=-(-_SKIES_KEPT // chains))
+    summed = np.zeros(linear.size)
+    for step in progress(range(-_BURN_IN, steps or MOST_STEPS), "Gibbs sampling"):
         _sweep_multipoles(modes, power, precision, linear, blocks, normal(), rng)
         modes = redraw_all(modes, power)
         sky_power = mode_power(modes, 2)
         power = _draw_power(sky_power, 2 * ell + 1, rng).astype(np.float32)
-        if step >= 0:
-            history.append((power.copy(), sky_power))
-            mean += modes.mean(axis=0) / steps
-            if step % keep_every == 0:
-                kept.append(modes.copy())
-    skies = _turned(np.vstack([mean, *kept]), blocks, [turn.T for turn in turns])
+        if step < 0:
+            continue
+        history.append((power.copy(), sky_power))
+        summed += modes.mean(axis=0)
+        if step % 4 == 0:
+            kept.append(modes.copy())
+        if not steps and len(history) % _ROUND == 0:
+            r_minus_1, _ = convergence(np.swapaxes([cl for cl, _ in history], 0, 1))
+            if r_minus_1 < _CONVERGED:
+                break
+    skies = _turned(np.vstack([summed / len(history), *kept]), blocks, [turn.T for turn in turns])
     skies *= np.sqrt(sky.reference[sky.ell])
     cl, sky_cl = np.transpose(history, (1, 2, 0, 3)) * sky.reference[2:]
     noise = sky.reference[2:] * _typical_noise(strengths, directions, blocks)
@@ -138,8 +150,6 @@ def sample_independent(
     sky: IndependentModes, chains: int, steps: int, kept: int, *, rng: np.random.Generator
 ) -> Draws:
     """Without coupling, C_l can be drawn at once with the sky summed over, and the sky after it."""
-    from scipy.special import gammainc, gammaincinv
-
     shape = np.maximum(sky.count / 2 - 1, 0.5)
     rate = sky.count * sky.power / 2
     fractions = (np.arange(512) + 0.5) / 512

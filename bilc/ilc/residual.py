@@ -16,7 +16,7 @@ from bilc.core.types import Array
 from bilc.ilc.harmonic_data import ell_of
 
 FIELD_LMAX = 64
-FIELD_SLOPE = -2.0  # of C_l^g
+FIELD_SLOPE = -2.5  # of C_l^g; from -2 to -3, r moves by under 0.2 sigma
 _ROUNDING = 1e-5  # keeps a single-precision product positive definite
 
 

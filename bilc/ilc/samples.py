@@ -8,6 +8,7 @@ import numpy as np
 from bilc.core.grid import healpix_grid
 from bilc.core.harmonics import from_modes, scale
 from bilc.core.types import Array
+from bilc.ilc.convergence import convergence
 
 
 class Likelihood(Protocol):
@@ -67,17 +68,5 @@ class GibbsSamples:
         return b_map(self.mean_sky), np.sqrt(variance)
 
     def convergence(self) -> tuple[float, float]:
-        """Gelman and Rubin's R - 1, and the effective sample size, of the worst multipole.
-
-        Both use ranks, since the posterior of a low multipole has no variance.
-        """
-        chains, steps, _ = self.cl.shape
-        ranks = self.cl[..., 2:].reshape(chains * steps, -1).argsort(axis=0).argsort(axis=0)
-        centred = ranks.reshape(chains, steps, -1) - (chains * steps - 1) / 2
-        within = centred.var(axis=1, ddof=1).mean(axis=0)
-        pooled = within * (steps - 1) / steps + centred.mean(axis=1).var(axis=0, ddof=1)
-        spectrum = np.abs(np.fft.rfft(centred, 2 * steps, axis=1)) ** 2
-        correlation = np.fft.irfft(spectrum.mean(axis=0), axis=0)[:steps]
-        correlation /= correlation[0]
-        time = 2 * np.sum(correlation * np.minimum.accumulate(correlation > 0), axis=0) - 1
-        return float(np.sqrt(pooled / within).max() - 1), float(chains * steps / time.max())
+        """R - 1 and the effective sample size of the worst multipole."""
+        return convergence(self.cl[..., 2:])

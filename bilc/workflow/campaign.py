@@ -32,16 +32,31 @@ _ROUTES = {
 }
 
 
-class _CaseEntry(Settings):
-    run: InputPath | None = None
-    realisations: _Count | None = None
+class _Changes(Settings):
+    """Changes to a run file. `simulation` is short for that block of the route's plugin."""
+
     simulation: dict[str, Any] | None = None
     theory: dict[str, Any] | None = None
     likelihood: dict[str, Any] | None = None
     params: dict[str, Any] | None = None
 
+    def applied(self, run: dict[str, Any], source: Path) -> dict[str, Any]:
+        run = overridden(run, self.model_dump(include=set(_MODEL_BLOCKS), exclude_none=True))
+        if self.simulation is None:
+            return run
+        plugin = _plugin(run, source)
+        block = "theory" if plugin == "BayesianILC" else "likelihood"
+        return overridden(
+            run, {block: {f"cobaya_plugins.{plugin}": {"simulation": self.simulation}}}
+        )
 
-class _CampaignFile(Settings):
+
+class _CaseEntry(_Changes):
+    run: InputPath | None = None
+    realisations: _Count | None = None
+
+
+class _CampaignFile(_Changes):
     run: InputPath
     realisations: _Count = 100
     cases: Annotated[dict[str, _CaseEntry | None], Field(min_length=1)] | None = None
@@ -98,11 +113,7 @@ def read_campaign(path: Path, realisations: int | None = None) -> list[Case]:
         run = {
             block: value for block, value in read_yaml(run_file).items() if block in _MODEL_BLOCKS
         }
-        run = overridden(run, entry.model_dump(include=set(_MODEL_BLOCKS), exclude_none=True))
-        if entry.simulation:
-            block = "theory" if _plugin(run, run_file) == "BayesianILC" else "likelihood"
-            key = f"cobaya_plugins.{_plugin(run, run_file)}"
-            run = overridden(run, {block: {key: {"simulation": entry.simulation}}})
+        run = entry.applied(campaign.applied(run, run_file), run_file)
         count = min(entry.realisations or campaign.realisations, realisations or MAX_REALISATIONS)
         cases.append(Case(name, run, count, (Path(), path.parent, run_file.parent)))
     return cases

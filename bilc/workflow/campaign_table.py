@@ -46,8 +46,9 @@ def summary_row(outcomes: Sequence[Outcome]) -> dict[str, Any]:
 def as_text_table(rows: Sequence[Mapping[str, Any]]) -> str:
     """The main columns, for the terminal."""
     formats = {
-        "case": "", "true_r": "g", "realisations": "", "refused": "", "mean_peak": ".3g", "sigma": ".3g",
-        "bias_sigmas": "+.2f", "scatter_sigmas": ".2f", "coverage_68": ".2f", "median_limit_95": ".3g",
+        "case": "", "true_r": "g", "realisations": "", "refused": "", "mean_peak": ".3g",
+        "sigma": ".3g", "bias_sigmas": "+.2f", "scatter_sigmas": ".2f", "coverage_68": ".2f",
+        "median_limit_95": ".3g",
     }  # fmt: skip
 
     def cell(row: Mapping[str, Any], name: str) -> str:
