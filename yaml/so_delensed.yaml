@@ -29,5 +29,6 @@ params:
 sampler:
   mcmc:
     Rminus1_stop: 0.02
+    learn_every: 100d
     max_tries: 10000
 output: chains/so_delensed

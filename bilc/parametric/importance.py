@@ -21,7 +21,7 @@ _NODES = 10
 _TAIL = 20  # degrees of freedom of the Student proposal
 _DRAWS = 20_000
 _BATCH = 500
-_KERNEL = 0.25  # of the posterior's width
+_KERNEL = 0.5  # of the posterior's width
 
 
 @dataclass(frozen=True, eq=False)
@@ -151,11 +151,17 @@ def _kernels(
     problem: Problem, r: Array, weights: Array, pulls: Array, curvature: float
 ) -> tuple[Array, float]:
     """The centres and the width of Gaussians, one a sample, whose mean is the density of r."""
-    if problem.likelihood.is_quadratic:  # then these are the exact conditional densities
-        return r - pulls / curvature, curvature**-0.5
-    mean = weights @ r
-    width = _KERNEL * np.sqrt(weights @ (r - mean) ** 2)
-    return mean + (r - mean) * np.sqrt(1 - _KERNEL**2), width
+    # For a quadratic likelihood these are the exact conditional densities.
+    quadratic = problem.likelihood.is_quadratic
+    centres, width = (r - pulls / curvature, curvature**-0.5) if quadratic else (r, 0.0)
+    mean = weights @ centres
+    spread = weights @ (centres - mean) ** 2
+    sigma = np.sqrt(spread + width**2)
+    lowest, highest = problem.priors["r"].support()
+    clear = lowest < mean - 4 * sigma and mean + 4 * sigma < highest
+    # Narrow kernels leave the peak noisy. Widen them, keeping the mean and the variance.
+    wider = max(width, sigma * (_KERNEL if clear else 0 if quadratic else _KERNEL / 2))
+    return mean + (centres - mean) * np.sqrt(1 - (wider**2 - width**2) / (spread or 1)), wider
 
 
 def _r_density(problem: Problem, peaks: Array, width: float, weights: Array) -> tuple[Array, Array]:

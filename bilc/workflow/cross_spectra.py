@@ -22,7 +22,7 @@ from bilc.workflow.cross_spectra_sky import SimulatedSky
 from bilc.workflow.outcome import Outcome
 from bilc.workflow.priors import read_priors
 from bilc.workflow.run_file import require_plugin
-from bilc.workflow.spectra import measured_spectra, simulated_spectra
+from bilc.workflow.spectra import measured_spectra
 from bilc.workflow.theory import run_templates
 
 # Wide enough for any survey of clean sky. Each `ref` overlaps any narrower prior that a user sets.
@@ -105,11 +105,12 @@ def realise(run: Mapping[str, Any], realisation: int) -> Outcome:
     number = settings.simulation.realisation + realisation
     simulation = settings.simulation.model_copy(update={"realisation": number})
     settings = settings.model_copy(update={"simulation": simulation})
-    likelihood = _likelihood_of(simulated_spectra(settings), settings)
+    likelihood = _likelihood_of(SimulatedSky(settings).measured(), settings)
     problem = run_problem(run, likelihood)
     samples = sample_posterior(problem, rng=Streams(simulation.seed, number)("posterior"))
     means = dict(zip(problem.names, (samples.weights @ samples.points).tolist()))
     extras = {"chi2": float(samples.chi2.min()), "n_data": float(likelihood.data.values.size)}
+    extras["posterior_mean"] = samples.summary.mean
     extras |= {name: means[name] for name in ("A_lens", "A_dust", "A_sync") if name in means}
     arrays = _for_figures(settings, problem, samples) if realisation == 0 else {}
     return Outcome(simulation.r, samples.summary, extras=extras, arrays=arrays)
@@ -120,7 +121,8 @@ def _for_figures(
 ) -> dict[str, Array]:
     """The posterior, the maps, and keys shared by cases that differ in one respect only."""
     model = (settings.form, settings.moments, settings.bands, settings.lmin, settings.lmax)
-    common = (settings.simulation, model, sorted(problem.names))
+    priors = dict(zip(problem.names, zip(problem.centres.tolist(), problem.widths.tolist())))
+    common = (settings.simulation, model, priors, problem.fixed)
     weights = settings.estimation.weights
     unweighted = settings.estimation.model_copy(update={"weights": None})
     arrays = {

@@ -87,10 +87,12 @@ def _draw_spectra(data: Bandpowers, model: Array, errors: Array, title: str, pat
     with figure(path, *_size(data)) as canvas:
         panels = _panels(canvas, data, title, r"Bandpower $D_\ell^{BB}$ [$\mu$K$^2$]", shared=False)
         for axes, values, fit, error in zip(panels, data.values, model, errors):
-            axes.errorbar(data.ell, values, error, fmt=".", ms=3, lw=0.7, label="Data")
-            axes.plot(data.ell, fit, lw=1.2, label="Best fit")
             # Where a wide beam makes the errors explode, they would flatten the rest.
-            margin = 3 * np.median(error)
+            margin = 4 * np.quantile(error, 0.35)
+            shown = error < np.ptp(fit) + 2 * margin
+            points = data.ell[shown], values[shown], error[shown]
+            axes.errorbar(*points, fmt=".", ms=3, lw=0.7, label="Data")
+            axes.plot(data.ell, fit, lw=1.2, label="Best fit")
             axes.set_ylim(fit.min() - margin, fit.max() + margin)
         canvas.legend(*panels[0].get_legend_handles_labels(), loc=(0.8, 0.8))
 
@@ -114,7 +116,7 @@ def campaign_figures(outcomes: Outcomes, folder: Path) -> None:
             draw_template_maps(lensing, template, arrays["overlap"], folder / "template_maps.png")
             break
     for cases in _groups(first, "but for weights"):
-        if len(cases) > 1:
+        if len({str(first[case]["weights"]) for case in cases}) > 1:
             _draw_weightings([first[case] for case in cases], outcomes[cases[0]][0].true_r, folder)
             break
     compared = [

@@ -3,7 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, NonNegativeInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    model_validator,
+)
 
 from bilc.core.limits import MAX_REALISATIONS
 from bilc.core.settings import InputPath, Settings, locate
@@ -48,6 +55,7 @@ class SpectraSettings(Settings):
     ] = "optimal"
     apodisation_deg: Annotated[float, Field(ge=0, le=45)] = 10.0
     residual_lensing: NonNegativeFloat | None = None
+    noise_uk_arcmin: PositiveFloat | None = None
     first_ell: Annotated[int, Field(ge=2)] = 32
     bin_width: Annotated[int, Field(ge=1)] = 10
     n_bins: Annotated[int, Field(ge=1)] = 27

@@ -7,7 +7,7 @@ a while: the cases of a campaign then share all that they have in common.
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,6 +20,7 @@ from bilc.core.resolution import regrade
 from bilc.core.types import Array
 from bilc.io.store import fingerprint
 from bilc.sky.observe import noise_maps, signal_map
+from bilc.workflow.covariance import Measurement, measure
 from bilc.workflow.cross_spectra_settings import CrossSpectraSettings
 from bilc.workflow.cross_spectra_survey import TEMPLATE, Survey, plan_survey
 from bilc.workflow.simulation import Simulation
@@ -34,18 +35,17 @@ from bilc.workflow.template_simulation import (
 Kept = TypeVar("Kept")
 
 _FIGURE_LMAX, _FIGURE_NSIDE = 128, 128
+_KEPT_NOISE_PIXELS = 20_000_000
 _recent: defaultdict[str, OrderedDict[str, Any]] = defaultdict(OrderedDict)
 
 
 def _remembered(kind: str, count: int, key: Any, compute: Callable[[], Kept]) -> Kept:
     """An in-memory cache, keyed by content, of the `count` latest results of each kind."""
     kept, name = _recent[kind], fingerprint(key)
-    if name not in kept:
-        kept[name] = compute()
-        if len(kept) > count:
-            kept.popitem(last=False)
-    kept.move_to_end(name)
-    return kept[name]
+    result = kept[name] = kept.pop(name) if name in kept else compute()
+    while len(kept) > count:
+        kept.popitem(last=False)
+    return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +63,12 @@ class SimulatedSky:
         return Simulation(self.simulation.settings.model_copy(update=changes))
 
     @cached_property
+    def _instrument_key(self) -> str:
+        return fingerprint(self._with(r=0.0, A_lens=1.0, seed=0, realisation=0, sky=()).settings)
+
+    @cached_property
     def _survey_key(self) -> str:
-        instrument = self._with(r=0.0, A_lens=1.0, seed=0, realisation=0, sky=()).settings
-        return fingerprint(instrument, self.settings.delensing, self.settings.estimation)
+        return fingerprint(self._instrument_key, self.settings.delensing, self.settings.estimation)
 
     @cached_property
     def _planned(self) -> tuple[Survey, Array | None]:
@@ -75,7 +78,7 @@ class SimulatedSky:
             spectrum = self._template_spectrum if delensing else None
             return plan_survey(layout, self.settings.estimation, spectrum), hits
 
-        return _remembered("survey", 6, self._survey_key, plan)
+        return _remembered("survey", 8, self._survey_key, plan)
 
     @property
     def survey(self) -> Survey:
@@ -86,6 +89,12 @@ class SimulatedSky:
         cmb = self._scalars() + self.simulation.tensor()
         return self._observe(self.simulation, cmb, self.simulation.hits())
 
+    def measured(self) -> Measurement:
+        def compute() -> Measurement:
+            return measure(self.survey, self.modes(), self.settings.estimation)
+
+        return _remembered("measurement", 8, self.settings.maps_fingerprint(), compute)
+
     def modes(self) -> list[Array]:
         """Each channel's pure B coefficients, as (n_split, n_alm)."""
         settings, streams = self.simulation.settings, self.simulation.streams
@@ -95,7 +104,7 @@ class SimulatedSky:
 
         galaxy = (settings.sky, streams if "gaussian" in settings.sky else None)
         lensing = (streams, settings.A_lens, self.settings.lensing)
-        signal = part("galaxy", 32, galaxy, lambda: self._seen(self.simulation.foregrounds()))
+        signal = part("galaxy", 64, galaxy, lambda: self._seen(self.simulation.foregrounds()))
         signal = signal + part("scalars", 6, lensing, lambda: self._seen(self._scalars()))
         if settings.r:
             tensor = part("tensor", 6, streams, lambda: self._seen(self._with(r=1.0).tensor()))
@@ -161,10 +170,15 @@ class SimulatedSky:
 
     def _noise(self) -> Array:
         (survey, hits), simulation = self._planned, self.simulation
-        layout = simulation.settings.nside, simulation.lmax, hits, simulation.settings.splits
-        return np.array(
-            [
-                survey.estimator.pure_b(noise_maps(channel, *layout, simulation.streams))
-                for channel in progress(simulation.channels, "simulated maps")
-            ]
-        )
+        settings, streams, modes = simulation.settings, simulation.streams, []
+        # Coarse maps are kept for other weights; fine ones would fill the memory.
+        kept = _KEPT_NOISE_PIXELS // (12 * settings.nside**2 * settings.splits)
+        for channel in progress(simulation.channels, "simulated maps"):
+            inputs = channel, settings.nside, simulation.lmax, hits, settings.splits, streams
+            key, count = (
+                (self._instrument_key, channel, streams),
+                min(kept, len(simulation.channels)),
+            )
+            maps = _remembered("noise maps", count, key, partial(noise_maps, *inputs))
+            modes.append(survey.estimator.pure_b(maps))
+        return np.array(modes)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from bilc.core.beams import ARCMIN
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.errors import InputError
 from bilc.core.grid import nside_of
@@ -96,19 +97,31 @@ def _weights(
     bands = [item for item in maps.channel_maps if item.channel.band]
     hits = _mean_hits(bands)
     profile = _FULL_SKY if settings.weights == "uniform" else hits
-    if settings.weights == "optimal" and all(item.channel.has_noise_model for item in bands):
-        lensing = fiducial_spectra().lensing_bb
-        residual = settings.residual_lensing
-        if residual is None:
-            residual = 1.0
-            if template_spectrum is not None:
-                centres = settings.bins.centres.astype(int)
-                removed = _checked(template_spectrum(hits), settings.bins)
-                residual -= float(np.mean(removed[centres] / lensing[centres]))
+    if settings.weights == "optimal" and (noise := _competing_noise(bands, settings)):
+        residual = _residual_lensing(settings, template_spectrum, hits)
         profile = inverse_variance(
-            hits, max(residual, 0) * lensing[PIVOT_ELL] / _cleaned_noise(bands)
+            hits, residual * fiducial_spectra().lensing_bb[PIVOT_ELL] / noise
         )
     return apodised_weights(profile, mask, settings.apodisation_deg)
+
+
+def _residual_lensing(
+    settings: SpectraSettings, template_spectrum: TemplateSpectrum | None, hits: Array
+) -> float:
+    if settings.residual_lensing is not None:
+        return settings.residual_lensing
+    if template_spectrum is None:
+        return 1.0
+    centres = settings.bins.centres.astype(int)
+    removed = _checked(template_spectrum(hits), settings.bins)
+    return max(1 - float(np.mean(removed[centres] / fiducial_spectra().lensing_bb[centres])), 0)
+
+
+def _competing_noise(bands: list[ChannelMap], settings: SpectraSettings) -> float | None:
+    """The N_l that the weights set against lensing, or None if the channels state none."""
+    if settings.noise_uk_arcmin:
+        return (settings.noise_uk_arcmin * ARCMIN) ** 2
+    return _cleaned_noise(bands) if all(item.channel.has_noise_model for item in bands) else None
 
 
 def _mean_hits(bands: list[ChannelMap]) -> Array:
@@ -123,8 +136,8 @@ def _mean_hits(bands: list[ChannelMap]) -> Array:
 def _cleaned_noise(bands: list[ChannelMap]) -> float:
     """N_l at the recombination peak once the foregrounds are removed.
 
-    That is the noise which competes with lensing. The likelihood does more than null dust and
-    synchrotron, and less than also null a change of the dust's index: take the geometric mean.
+    The likelihood does more than null dust and synchrotron, and less than also null a change of
+    the dust's index: take the geometric mean.
     """
     response = BandResponse([item.channel for item in bands], n_order=2)
     noise = np.array([item.sky_noise(PIVOT_ELL)[-1] for item in bands])

@@ -46,17 +46,12 @@ def estimate_spectra(
     )
 
 
-def simulated_spectra(settings: CrossSpectraSettings) -> Measurement:
-    sky = SimulatedSky(settings)
-    return measure(sky.survey, sky.modes(), settings.estimation)
-
-
 def measured_spectra(settings: CrossSpectraSettings) -> Measurement:
     """The spectra of the settings' observation or simulation, cached."""
 
     def compute() -> dict[str, Array]:
         return _to_arrays(
-            simulated_spectra(settings) if settings.simulation else _observed(settings)
+            SimulatedSky(settings).measured() if settings.simulation else _observed(settings)
         )
 
     return _from_arrays(cached("cross-spectra", settings.maps_fingerprint(), compute))

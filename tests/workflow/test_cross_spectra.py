@@ -165,7 +165,7 @@ def test_a_hard_edge_is_refused(tmp_path):
         ({"data": __file__}, "exactly one of"),
         ({"spectra": {"weights": "best"}}, "one of optimal, hits, uniform"),
         ({"spectra": {"n_bins": 27}}, "above 2 Nside"),
-        ({"spectra": {"bin_width": 1, "n_bins": 50}}, "too narrow"),
+        ({"spectra": {"bin_width": 1, "n_bins": 50, "weights": "hits"}}, "too narrow"),
         ({"moment": False}, "did you mean 'moments'"),
         ({"bands": [93]}, "only 027, 039"),
     ],
