@@ -91,6 +91,26 @@ def template(count: int = 100) -> list[dict]:
     return rows
 
 
+def internal(count: int = 3) -> list[dict]:
+    """Eq. 3 with fewer tracers, where it leans on the reconstruction, over the whole sphere."""
+    rows = []
+    for names in ((), ("cib",), survey().settings.tracers):
+        chosen, spectra = survey(tracers=names), 0
+        for streams in (Streams(1, realisation) for realisation in range(count)):
+            b_modes = [lensed_cmb(streams)[1], simulated_template(chosen.settings, streams)]
+            spectra += cross_spectra(np.array(b_modes)) / count
+        predicted, cross, auto = chosen.predict(np.ones(12)), spectra[0, 1], spectra[1, 1]
+        rows.append(
+            {
+                "external_tracers": len(names),
+                "auto_over_eq3": band_ratio(auto, predicted.auto, lmax=279),
+                "cross_over_eq3": band_ratio(cross, predicted.cross, lmax=279),
+                "removed_over_eq3": band_ratio(2 * cross - auto, predicted.removed, lmax=279),
+            }
+        )
+    return rows
+
+
 def estimators(count: int = 2) -> list[dict]:
     """Each estimator against the true kappa, and its power against C_L + N0, on masked skies."""
     names, bands = ("TT", "TE", "EE", "EB", "MV"), [(20, 2048), (20, 200), (201, 700), (701, 2048)]
@@ -169,12 +189,12 @@ def tracers() -> list[dict]:
     names = ["reconstruction", *base.tracers.names]
 
     def share(chosen: list[str]) -> float:
-        internal = base.reconstruction
+        own = base.reconstruction
         if "reconstruction" not in chosen:
-            internal = replace(internal, normalisation=0 * internal.normalisation)
+            own = replace(own, normalisation=0 * own.normalisation)
         external = base.tracers.select([name for name in chosen if name != "reconstruction"])
         design = (CMB, survey().noise, Cuts(), survey().noise_level)
-        return removed(design_template(internal, external, *design))["SAT field"]
+        return removed(design_template(own, external, *design))["SAT field"]
 
     running = [0.0] + [share(names[: n + 1]) for n in range(len(names))]
     return [
@@ -210,12 +230,12 @@ def gains() -> list[dict]:
         raw = sum(response(part, cmb_matrix(cmb, with_bb=False), 2048) for part in parts)
         power = [sum(variance(p, signal + n * noise_matrix, 2048) for p in parts) for n in range(3)]
         terms = np.linalg.solve(np.vander(range(3), increasing=True), power)
-        internal = replace(base.reconstruction, noise_terms=terms / np.maximum(raw, 1) ** 2)
-        return design_template(internal, base.tracers, cmb, noise, Cuts(), level)
+        own = replace(base.reconstruction, noise_terms=terms / np.maximum(raw, 1) ** 2)
+        return design_template(own, base.tracers, cmb, noise, Cuts(), level)
 
     def joint(level: float, spectra: object = cmb) -> object:
-        internal = design_reconstruction("MV", spectra, noise, Cuts(), level)
-        return design_template(internal, base.tracers, cmb, noise, Cuts(), level)
+        own = design_reconstruction("MV", spectra, noise, Cuts(), level)
+        return design_template(own, base.tracers, cmb, noise, Cuts(), level)
 
     coverage = survey().coverage
     mean_level = coverage.mean_noise_level(coverage.mask)
@@ -257,7 +277,7 @@ def gains() -> list[dict]:
     return [{"recipe": name, **shares} for name, shares in steps.items()]
 
 
-PARTS = {part.__name__: part for part in (noise, estimators, template, tracers, gains)}
+PARTS = {part.__name__: part for part in (noise, estimators, template, internal, tracers, gains)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
