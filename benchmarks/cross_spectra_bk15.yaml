@@ -10,7 +10,7 @@ likelihood:
     fiducial: $BILC_REFERENCE_DATA/bk15/bk15_fiducial.fits
     moments: false
 params:
-  r: {prior: {min: 0, max: 0.5}, ref: 0.03, proposal: 0.02}
+  r: {prior: {min: 0, max: 0.5}}
   A_dust: {prior: {min: 0, max: 15}}
   A_sync: {prior: {min: 0, max: 50}}
   alpha_dust: {prior: {min: -1, max: 0}}
@@ -19,5 +19,5 @@ params:
   beta_sync: {prior: {dist: norm, loc: -3.1, scale: 0.3}}
   T_dust: 19.6
 sampler:
-  mcmc: {seed: 1, max_samples: 200000, Rminus1_stop: 0.0005, learn_every: 500d}
+  mcmc: {seed: 1, Rminus1_stop: 0.002, learn_every: 500d}
 output: chains/bk15

@@ -6,7 +6,7 @@ from typing import Any
 from cobaya.typing import empty_dict
 
 from bilc.core.settings import parse
-from bilc.io.store import fingerprint
+from bilc.parametric.start import starting_ranges
 from bilc.workflow.cross_spectra import build_likelihood, default_parameters
 from bilc.workflow.cross_spectra_settings import CrossSpectraSettings
 from cobaya_plugins.base import BModeLikelihood, Checked, user_input
@@ -25,7 +25,7 @@ class CrossSpectra(Checked, BModeLikelihood):
     def check(cls, options: dict[str, Any]) -> str:
         settings = parse(CrossSpectraSettings, options, cls.__name__)
         build_likelihood(settings)  # spectra from maps stay in the cache
-        return fingerprint(settings, settings.maps_fingerprint())
+        return settings.fingerprint()
 
     @classmethod
     def get_modified_defaults(
@@ -39,6 +39,22 @@ class CrossSpectra(Checked, BModeLikelihood):
         with user_input("CrossSpectra"):
             settings = parse(CrossSpectraSettings, self.options(), "CrossSpectra")
             self._likelihood = build_likelihood(settings)
+
+    def initialize_with_provider(self, provider: Any) -> None:
+        """Parameters without a `ref` start at the best fit, and take their first steps from it."""
+        super().initialize_with_provider(provider)
+        prior, parameters = provider.model.prior, provider.model.parameterization
+        given = parameters.sampled_params_info()
+        with user_input("CrossSpectra"):
+            priors = dict(zip(prior.params, prior.pdf))
+            ranges = starting_ranges(self._likelihood, priors, parameters.constant_params())
+        prior.set_reference(
+            {
+                name: {"dist": "norm", "loc": best, "scale": 2 * error}
+                for name, (best, error) in ranges.items()
+                if given[name].get("ref") is None
+            }
+        )
 
     def spectrum_lmax(self) -> int:
         return self._likelihood.model.lmax

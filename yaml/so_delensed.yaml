@@ -20,7 +20,7 @@ likelihood:
       instrument: so_lat_goal
     moments: true
 params:
-  r: {prior: {min: -0.1, max: 0.1}, ref: {dist: norm, loc: 0.005, scale: 0.002}, proposal: 0.001, latex: r}
+  r: {prior: {min: -0.1, max: 0.1}, latex: r}
   A_lens: 1
   A_dust: {prior: {min: 0, max: 80}}
   alpha_dust: {prior: {min: -0.5, max: 0.5}}

@@ -18,8 +18,8 @@ likelihood:
       splits: 4
     moments: true
 params:
-  r: {prior: {min: -0.1, max: 0.1}, ref: {dist: norm, loc: 0.005, scale: 0.002}, proposal: 0.001, latex: r}
-  A_lens: {prior: {min: 0, max: 2}, ref: {dist: norm, loc: 1, scale: 0.02}, proposal: 0.02, latex: 'A_\mathrm{lens}'}
+  r: {prior: {min: -0.1, max: 0.1}, latex: r}
+  A_lens: {prior: {min: 0, max: 2}, latex: 'A_\mathrm{lens}'}
   A_dust: {prior: {min: 0, max: 80}}
   alpha_dust: {prior: {min: -0.5, max: 0.5}}
   A_sync: {prior: {min: 0, max: 4}}

@@ -56,7 +56,7 @@ class Problem:
     @cached_property
     def widths(self) -> Array:
         """Gaussian priors' widths. Bounded priors get twice theirs, which barely pulls a fit."""
-        sigma = np.array([prior.std() for prior in self.priors.values()])
+        sigma = np.array([_sigma(prior) for prior in self.priors.values()])
         flat = [
             prior.dist.name != "norm" and prior.dist.name != "truncnorm"
             for prior in self.priors.values()
@@ -111,3 +111,9 @@ class Problem:
         priors = {name: prior for name, prior in self.priors.items() if name not in values}
         fixed = {**self.fixed, **values}
         return Problem(self.likelihood, self.tensor_bb, self.lensing_bb, priors, fixed)
+
+
+def _sigma(prior: Any) -> float:
+    """The standard deviation, or its like for a prior with tails too heavy to have one."""
+    sigma = prior.std()
+    return float(sigma if np.isfinite(sigma) else (prior.ppf(0.84) - prior.ppf(0.16)) / 2)

@@ -160,7 +160,8 @@ def _kernels(
     lowest, highest = problem.priors["r"].support()
     clear = lowest < mean - 4 * sigma and mean + 4 * sigma < highest
     # Narrow kernels leave the peak noisy. Widen them, keeping the mean and the variance.
-    wider = max(width, sigma * (_KERNEL if clear else 0 if quadratic else _KERNEL / 2))
+    share = _KERNEL if clear else 0 if quadratic else _KERNEL / 2
+    wider = float(max(width, share * sigma))
     return mean + (centres - mean) * np.sqrt(1 - (wider**2 - width**2) / (spread or 1)), wider
 
 

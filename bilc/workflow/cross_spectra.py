@@ -1,6 +1,7 @@
 """From the options of `CrossSpectra` to a likelihood, and to one realisation's posterior."""
 
 from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import replace
 from typing import Any
 
@@ -25,33 +26,29 @@ from bilc.workflow.run_file import require_plugin
 from bilc.workflow.spectra import measured_spectra
 from bilc.workflow.theory import run_templates
 
-# Wide enough for any survey of clean sky. Each `ref` overlaps any narrower prior that a user sets.
-# Columns: prior, starting range, proposal width, label.
-_DEFAULT_PARAMETERS: dict[str, tuple[Any, ...]] = {
-    "A_dust": ([0, 1000], [1, 30], 0.3, r"A_\mathrm{d}"),
-    "alpha_dust": ([-2, 1], [-0.6, 0], 0.02, r"\alpha_\mathrm{d}"),
-    "beta_dust": ({"dist": "norm", "loc": 1.54, "scale": 0.11}, None, 0.01, r"\beta_\mathrm{d}"),
-    "A_sync": ([0, 100], [0.5, 3], 0.1, r"A_\mathrm{s}"),
-    "alpha_sync": ([-3, 1], [-1.2, -0.3], 0.1, r"\alpha_\mathrm{s}"),
-    "beta_sync": ({"dist": "norm", "loc": -3, "scale": 0.3}, None, 0.05, r"\beta_\mathrm{s}"),
-    "epsilon": ([-1, 1], [-0.2, 0.2], 0.02, r"\epsilon"),
-    "B_dust": ([0, 10], [0, 0.1], 0.1, r"B_\mathrm{d}"),
-    "gamma_dust": ([-6, -2], [-3.5, -2], 0.3, r"\gamma_\mathrm{d}"),
-    "B_sync": ([-10, 10], [-0.1, 0.1], 1, r"B_\mathrm{s}"),
-    "gamma_sync": ([-6, -2], [-3.5, -2], 0.3, r"\gamma_\mathrm{s}"),
+# Priors wide enough for any survey of clean sky, and labels.
+_DEFAULT_PARAMETERS = {
+    "A_dust": ({"min": 0, "max": 1000}, r"A_\mathrm{d}"),
+    "alpha_dust": ({"min": -2, "max": 1}, r"\alpha_\mathrm{d}"),
+    "beta_dust": ({"dist": "norm", "loc": 1.54, "scale": 0.11}, r"\beta_\mathrm{d}"),
+    "A_sync": ({"min": 0, "max": 100}, r"A_\mathrm{s}"),
+    "alpha_sync": ({"min": -3, "max": 1}, r"\alpha_\mathrm{s}"),
+    "beta_sync": ({"dist": "norm", "loc": -3, "scale": 0.3}, r"\beta_\mathrm{s}"),
+    "epsilon": ({"min": -1, "max": 1}, r"\epsilon"),
+    "B_dust": ({"min": 0, "max": 10}, r"B_\mathrm{d}"),
+    "gamma_dust": ({"min": -6, "max": -2}, r"\gamma_\mathrm{d}"),
+    "B_sync": ({"min": -10, "max": 10}, r"B_\mathrm{s}"),
+    "gamma_sync": ({"min": -6, "max": -2}, r"\gamma_\mathrm{s}"),
 }
 
 
 def default_parameters(moments: bool) -> dict[str, Any]:
     """The `params` block that a run file's own overrides."""
-    params: dict[str, Any] = {"T_dust": FIDUCIAL["T_dust"]}
-    for name, (prior, start, proposal, latex) in _DEFAULT_PARAMETERS.items():
-        if moments or name not in MOMENT_PARAMETERS:
-            limits = dict(zip(("min", "max"), prior)) if isinstance(prior, list) else prior
-            params[name] = {"prior": limits, "proposal": proposal, "latex": latex}
-            if start:
-                params[name]["ref"] = {"dist": "uniform", "min": start[0], "max": start[1]}
-    return params
+    return {"T_dust": FIDUCIAL["T_dust"]} | {
+        name: {"prior": deepcopy(prior), "latex": latex}
+        for name, (prior, latex) in _DEFAULT_PARAMETERS.items()
+        if moments or name not in MOMENT_PARAMETERS
+    }
 
 
 def run_settings(run: Mapping[str, Any]) -> CrossSpectraSettings:

@@ -9,6 +9,7 @@ import numpy as np
 
 from bilc.core.bandpowers import Bandpowers, pairs
 from bilc.core.cmb import fiducial_spectra
+from bilc.core.errors import InputError
 from bilc.core.types import Array
 from bilc.io.tables import write_csv
 from bilc.parametric.foregrounds import FIDUCIAL
@@ -28,7 +29,11 @@ def plot_run(run: Mapping[str, Any], best_fit: Mapping[str, float], folder: Path
     """Draw the spectra with the best fit, and their residuals. Return the chi-square in words."""
     from scipy.stats import chi2 as chi2_distribution
 
-    likelihood = build_likelihood(run_settings(run))
+    settings = run_settings(run)
+    recorded = {(options or {}).get("fingerprint") for options in run["likelihood"].values()}
+    if recorded != {None} and settings.fingerprint() not in recorded:
+        raise InputError("the input data have changed since this chain was run")
+    likelihood = build_likelihood(settings)
     data, point = likelihood.data, {**FIDUCIAL, **_fixed(run), **best_fit}
     cmb_bb, note = fiducial_spectra().bb(point["r"], point["A_lens"]), ""
     if plugin_options(run, "BModeTemplates") is None:

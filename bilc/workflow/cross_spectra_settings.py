@@ -124,6 +124,10 @@ class CrossSpectraSettings(Settings):
     def estimation(self) -> SpectraSettings:
         return self.spectra or SpectraSettings()
 
+    def fingerprint(self) -> str:
+        """A hash of the options and of the content of every file that they lead to."""
+        return fingerprint(self, self.maps_fingerprint())
+
     def maps_fingerprint(self) -> str:
         """A hash of all that decides the measured spectra."""
         observed = self.observation and observation_fingerprint(self.observation)

@@ -30,6 +30,7 @@ TemplateSpectrum = Callable[[Array], Array]
 
 _LARGEST_LEAK = 0.01
 _WEAKEST_TRANSFER = 1e-5  # beams are in the windows, so a weak one only makes its bins noisy
+_FINEST_HITS = 512
 _FULL_SKY = np.ones(12)
 
 
@@ -126,10 +127,10 @@ def _competing_noise(bands: list[ChannelMap], settings: SpectraSettings) -> floa
 
 def _mean_hits(bands: list[ChannelMap]) -> Array:
     """All channels share their weights, so that the foregrounds cancel between them."""
-    given = [item.hits for item in bands if item.hits is not None]
+    given = {id(item.hits): item.hits for item in bands if item.hits is not None}.values()
     if not given:
         return _FULL_SKY
-    nside = max(nside_of(hits) for hits in given)
+    nside = min(max(nside_of(hits) for hits in given), _FINEST_HITS)
     return np.mean([regrade(hits, nside) for hits in given], axis=0)
 
 

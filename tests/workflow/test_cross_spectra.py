@@ -143,6 +143,34 @@ def test_cobaya_needs_only_r_and_drops_the_moments_parameters():
     assert cobaya_chi2(run) == pytest.approx(expected)
 
 
+def test_a_chain_starts_at_the_best_fit_within_the_users_priors():
+    run = overridden(small_run(), {"params": {"A_sync": {"prior": {"min": 50, "max": 60}}}})
+    model = get_model({key: run[key] for key in ("theory", "likelihood", "params")})
+    assert 50 < dict(zip(model.prior.params, model.prior.reference(100)))["A_sync"] < 53
+    model = get_model({key: small_run()[key] for key in ("theory", "likelihood", "params")})
+    start = model.prior.reference(100, random_state=np.random.default_rng(0))
+    assert -2 * model.loglike(start, return_derived=False) < 300
+
+
+def test_a_lens_is_shared_with_blackwell_rao():
+    simulation = {"instrument": "pico6", "sky": "none", "r": 0.01, "seed": 2, "nside": 16}
+    blind = {"simulation": simulation, "lmax": 16, "steps": 200}
+    run = overridden(
+        small_run(),
+        {
+            "theory": {"cobaya_plugins.BayesianILC": blind},
+            "likelihood": {"cobaya_plugins.BlackwellRao": None},
+        },
+    )
+    model = get_model({key: run[key] for key in ("theory", "likelihood", "params")})
+    point = {name: POINT[name] for name in model.parameterization.sampled_params()}
+    first, second = (
+        model.loglikes(point | {"A_lens": a_lens}, return_derived=False) for a_lens in (0.9, 1.1)
+    )
+    assert -2 * first[0] == pytest.approx(chi2(small_run()))
+    assert np.all(first != second)
+
+
 def test_camb_gives_the_templates_chi_square():
     from bilc.core.cmb import FIDUCIAL_COSMOLOGY
 
