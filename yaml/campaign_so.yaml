@@ -20,6 +20,7 @@ cases:
   dmsm r=0 no moments: {simulation: *dmsm, likelihood: *plain}
   d0s0 r=0 moments: {simulation: *d0s0}
   d1s1 r=0 gamma above -3.5:
+    realisations: 20
     simulation: *d1s1
     params: {gamma_dust: &shallow {prior: {min: -3.5, max: -2}}, gamma_sync: *shallow}
 
@@ -62,19 +63,21 @@ cases:
 
   # The paper's own eq. 4, with the white noise before foreground cleaning.
   d1s1 r=0 fixed, 2 uK-arcmin weights:
+    realisations: 20
     simulation: *d1s1
     likelihood: {cobaya_plugins.CrossSpectra: &white {spectra: {noise_uk_arcmin: 2}}}
     params: *fixed
   d1s1 r=0 delensed, 2 uK-arcmin weights:
     <<: *delensed
+    realisations: 20
     likelihood: {cobaya_plugins.CrossSpectra: {<<: *white, delensing: *lat}}
 
   # Other pixel weights.
   d0s0 r=0 delensed, hit weights:
     <<: *delensed_d0s0
-    realisations: 10
+    realisations: 5
     likelihood: {cobaya_plugins.CrossSpectra: {<<: *delensed_plain, spectra: {weights: hits}}}
   d0s0 r=0 delensed, uniform weights:
     <<: *delensed_d0s0
-    realisations: 10
+    realisations: 5
     likelihood: {cobaya_plugins.CrossSpectra: {<<: *delensed_plain, spectra: {weights: uniform}}}

@@ -27,6 +27,9 @@ _MAP_UNITS = {"ukcmb", "mukcmb", "uk", "muk"}
 def write_sacc(path: Path, spectra: Bandpowers) -> None:
     import sacc
 
+    for name in spectra.names:
+        if not (name.isascii() and name.isprintable()):
+            raise InputError(f"{path}: SACC needs ASCII channel names, which {name!r} is not")
     ell = np.arange(spectra.windows.shape[-1])
     file = sacc.Sacc()
     common = {"quantity": "cmb_polarization", "spin": 2, "map_unit": "uK_CMB", "ell": ell}

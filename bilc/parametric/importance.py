@@ -120,21 +120,57 @@ def _proposal(problem: Problem) -> tuple[_Proposal, Array]:
         jacobians[:, place] = (problem.residuals(moved) - residual) / step
 
     drawn = [place for place, name in enumerate(names) if name not in slopes]
+    residuals = np.broadcast_to(residual, (len(nodes), residual.size))
+    proposal = _mixture(problem, nodes, log_node_weights, drawn, residuals, jacobians[:, drawn])
+    if amplitudes:
+        # Detected moments move the fit, so linearise again where each node's posterior lies.
+        nodes = _pulled_inside(proposal, problem)
+        steps = np.eye(len(names))[drawn] * problem.steps(nodes)[:, None]
+        residuals = problem.residuals(nodes)
+        moved = problem.residuals((nodes[:, None] + steps).reshape(-1, len(names)))
+        jacobians = moved.reshape(len(nodes), len(drawn), -1) - residuals[:, None]
+        jacobians /= steps.sum(axis=2, keepdims=True)
+        proposal = _mixture(problem, nodes, log_node_weights, drawn, residuals, jacobians)
+    return proposal, derivatives[names.index("r")]
+
+
+def _mixture(
+    problem: Problem,
+    nodes: Array,
+    log_node_weights: Array,
+    drawn: list[int],
+    residuals: Array,
+    jacobians: Array,
+) -> _Proposal:
+    """Each node's Gaussian, from its residuals and their (n_node, n_drawn, n_data) derivatives."""
     widths = problem.widths[drawn]
-    scaled = jacobians[:, drawn] * widths[:, None]
-    gradient = scaled @ residual + (point - problem.centres)[drawn] / widths
+    scaled, pulls = jacobians * widths[:, None], (nodes - problem.centres)[:, drawn] / widths
+    gradient = np.einsum("nid,nd->ni", scaled, residuals) + pulls
     roots = np.linalg.inv(np.linalg.cholesky(scaled @ scaled.mT + np.eye(len(drawn)))).mT
     whitened = np.einsum("nij,ni->nj", roots, gradient)
     log_volume = log_node_weights + np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
-    full_roots = np.zeros((len(nodes), len(names), len(drawn)))
+    full_roots = np.zeros((*nodes.shape, len(drawn)))
     full_roots[:, drawn] = widths[:, None] * roots
     means = nodes - np.einsum("nij,nj->ni", full_roots, whitened)
-    log_evidence = log_volume + (whitened**2).sum(axis=1) / 2
+    least = (residuals**2).sum(axis=1) + (pulls**2).sum(axis=1) - (whitened**2).sum(axis=1)
+    log_evidence = log_volume - least / 2
     # The weights hold the slopes' priors, which the nodes' weights already stand for.
-    for name in slopes:
-        log_volume -= problem.priors[name].logpdf(nodes[:, names.index(name)])
-    proposal = _Proposal(means, full_roots, log_evidence, log_volume, len(drawn))
-    return proposal, derivatives[names.index("r")]
+    for place, prior in enumerate(problem.priors.values()):
+        if place not in drawn:
+            log_volume -= prior.logpdf(nodes[:, place])
+    return _Proposal(means, full_roots, log_evidence, log_volume, len(drawn))
+
+
+def _pulled_inside(proposal: _Proposal, problem: Problem) -> Array:
+    """Each node's mean, moved along its degeneracies to lie within the bounds."""
+    points, covariances = proposal.means.copy(), proposal.roots @ proposal.roots.mT
+    margin = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
+    margin = np.minimum(margin, problem.widths) / 4
+    lowest, highest = problem.bounds[0] + margin, problem.bounds[1] - margin
+    for place in np.flatnonzero(margin.all(axis=0)):
+        shift = np.clip(points, lowest, highest)[:, place] - points[:, place]
+        points += covariances[:, place] * (shift / covariances[:, place, place])[:, None]
+    return np.clip(points, lowest, highest)
 
 
 def _nodes(problem: Problem, slopes: list[str], point: Array) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bilc.core.errors import InputError
+from bilc.core.errors import InputError, UntrustworthyError
 from bilc.core.random import Streams
 from bilc.core.settings import parse
 from bilc.core.types import Array
@@ -104,10 +104,12 @@ def realise(run: Mapping[str, Any], realisation: int) -> Outcome:
     settings = settings.model_copy(update={"simulation": simulation})
     likelihood = _likelihood_of(SimulatedSky(settings).measured(), settings)
     problem = run_problem(run, likelihood)
-    samples = sample_posterior(problem, rng=Streams(simulation.seed, number)("posterior"))
+    try:
+        samples = sample_posterior(problem, rng=Streams(simulation.seed, number)("posterior"))
+    except UntrustworthyError as error:
+        return Outcome(simulation.r, None, str(error))
     means = dict(zip(problem.names, (samples.weights @ samples.points).tolist()))
     extras = {"chi2": float(samples.chi2.min()), "n_data": float(likelihood.data.values.size)}
-    extras["posterior_mean"] = samples.summary.mean
     extras |= {name: means[name] for name in ("A_lens", "A_dust", "A_sync") if name in means}
     arrays = _for_figures(settings, problem, samples) if realisation == 0 else {}
     return Outcome(simulation.r, samples.summary, extras=extras, arrays=arrays)
