@@ -20,11 +20,11 @@ class _Change(argparse.Action):
         namespace.changes = {**namespace.changes, option.removeprefix("--"): value}
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
         prog="bilc", description="From CMB polarisation maps to a posterior on r."
     )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
 
     def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
@@ -84,11 +84,11 @@ def _parser() -> argparse.ArgumentParser:
     added.add_argument("--r", type=float, default=0.0, help="default: 0")
     added.add_argument("--residual-lensing", type=float, default=1.0, help="default: 1")
     added.add_argument("--moments", action=argparse.BooleanOptionalAction, default=True)
-    return parser
+    return top
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = vars(_parser().parse_args(argv))
+    arguments = vars(parser().parse_args(argv))
     module, name = arguments.pop("function")
     os.environ.setdefault("MPLBACKEND", "agg")
     try:

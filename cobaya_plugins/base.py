@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from cobaya import mpi
 from cobaya.component import CobayaComponent
 from cobaya.likelihood import Likelihood
-from cobaya.log import LoggedError, get_logger
+from cobaya.log import LoggedError, exception_handler, get_logger
 from cobaya.typing import empty_dict
 
 from bilc.core.cmb import CAMB_LENS_ACCURACY, CAMB_MIN_LMAX
@@ -18,17 +19,30 @@ from bilc.core.types import Array
 from bilc.workflow.run_file import own_options
 
 
-def _user_paths() -> AbstractContextManager[None]:
+def _hide_traceback(kind: type[BaseException], *details: Any) -> None:
+    """The error is already logged, and cobaya's handler would bury it under a traceback."""
+    if kind is not LoggedError or mpi.more_than_one_process():
+        exception_handler(kind, *details)
+
+
+@contextmanager
+def _reading_input() -> Iterator[None]:
     """Files are found from the working folder, or from that of cobaya-run's run file."""
     run_files = [Path(word) for word in sys.argv[1:] if word.endswith((".yaml", ".yml"))]
-    return paths_relative_to(Path(), *(path.parent for path in run_files))
+    try:
+        with paths_relative_to(Path(), *(path.parent for path in run_files)):
+            yield
+    except InputError:
+        if sys.excepthook is exception_handler:
+            sys.excepthook = _hide_traceback
+        raise
 
 
 @contextmanager
 def user_input(component: str) -> Iterator[None]:
     """Find the user's files, and turn bad input into one logged line."""
     try:
-        with _user_paths():
+        with _reading_input():
             yield
     except InputError as error:
         raise LoggedError(get_logger(component.lower()), "%s", error) from None
@@ -55,7 +69,7 @@ class Checked(CobayaComponent):
         given = own_options(input_options or {})
         if not given:  # cobaya-doc asks for the bare defaults
             return defaults
-        with _user_paths():  # cobaya logs any error raised here
+        with _reading_input():  # cobaya logs any error raised here
             current = cls.check(own_options(defaults) | given)
             if input_options.get("fingerprint") not in (None, current):
                 raise InputError("the input data have changed since this chain was started")

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import RectBivariateSpline
+from scipy.interpolate import BarycentricInterpolator, RectBivariateSpline
 from scipy.linalg import blas, cholesky, lapack, solve_triangular
 from scipy.special import logsumexp, softmax
 
@@ -22,9 +22,13 @@ from bilc.ilc.variance import total
 
 # A mask makes the marginals a rougher guide, but also makes each point several times cheaper.
 _NODES, _MASKED_NODES = (7, 4), (10, 6)
+_RESIDUAL_NODES, _MASKED_RESIDUAL_NODES = (-0.6, 0, 0.6), (-0.95, -0.6, 0, 0.6, 0.95)
 _TABLE = (97, 65)
 _HALF_RANGE = np.array([6.0, 5.0, 4.0])  # in standard deviations
-_OFFSET = np.array([1.5, 3.0, 1.5])
+_LARGEST_LOG_ERROR = np.array([0.5, 0.35, 0.6])  # the offsets keep the coordinates' errors below
+_LEAST_OFFSET = np.array([0.3, 0.1, 0.5])  # in standard deviations
+_SOFTENING = 10.0  # in ln L
+_PRIOR_POWER = 0.25  # the prior is flat in this power of the residual, which spans decades
 _HARMLESS_CORRELATION = 0.15  # with r and A_lens; below it, the residual's mean power will do
 
 
@@ -66,16 +70,23 @@ def measure_coupling(
     low = slice(0, model.geometry.lmax - 1)
     low_marginals = Marginals(*(values[low] for values in vars(marginals).values()))
     nodes = box.axes(_NODES if model.geometry.basis is None else _MASKED_NODES)
-    missing = _residual_marginal(model, box, nodes) - low_marginals(
-        box.amplitudes(nodes) @ box.shapes[:, low]
-    )
+    rough = low_marginals(box.amplitudes(nodes) @ box.shapes[:, low])
+    missing = _softened(_residual_marginal(model, box, nodes)) - _softened(rough)
     axes = box.axes(_TABLE)
     cl = np.maximum(box.amplitudes(axes) @ box.shapes, 0)
-    values = RectBivariateSpline(*nodes, missing, kx=5)(*axes) + low_marginals(cl[..., low])
+    soft = RectBivariateSpline(*nodes, missing, kx=5)(*axes)
+    soft += _softened(low_marginals(cl[..., low]), rough.max())
+    values = _SOFTENING * np.sinh(soft / _SOFTENING)
     values += independent.log_likelihood(np.pad(cl, ((0, 0), (0, 0), (2, 0))))
     step = (box.last - box.first)[:2] / (np.array(_TABLE) - 1)
     table = values - values.max() - marginals(cl)
     return Coupling(box.projection, box.offset[:2], box.first[:2], step, table)
+
+
+def _softened(log_likelihood: Array, peak: float | None = None) -> Array:
+    """ln L can plunge by thousands where C_l nears zero, which would make a spline ring."""
+    peak = log_likelihood.max() if peak is None else peak
+    return _SOFTENING * np.arcsinh((log_likelihood - peak) / _SOFTENING)
 
 
 def _box(model: Model, marginals: Marginals, spectra: CMBSpectra) -> _Box:
@@ -96,7 +107,7 @@ def _box(model: Model, marginals: Marginals, spectra: CMBSpectra) -> _Box:
     sigma = np.sqrt(fitted.diagonal())
     correlation = np.abs(fitted[:2, 2:] / np.outer(sigma[:2], sigma[2:]))
     sigma[:2] = np.maximum(sigma[:2], np.sqrt(expected.diagonal()))
-    offset = _OFFSET[:count] * sigma
+    offset = np.maximum(sigma / _LARGEST_LOG_ERROR[:count] - centre, sigma * _LEAST_OFFSET[:count])
     middle, reach = np.log(centre + offset), _HALF_RANGE[:count] * sigma / (centre + offset)
     first = np.maximum(middle - reach, np.log(offset))
     matters = bool(np.any(correlation > _HARMLESS_CORRELATION))
@@ -106,24 +117,24 @@ def _box(model: Model, marginals: Marginals, spectra: CMBSpectra) -> _Box:
 
 
 def _residual_marginal(model: Model, box: _Box, nodes: list[Array]) -> Array:
-    """ln L at the nodes, summed over the residual's power with a prior flat in its rms."""
+    """ln L at the nodes, summed over the residual's power."""
     fixed = model.fit.amplitudes.copy()
     fixed[:2] = fixed[model.residual_terms] = 0
     log_likelihood = _exact(model, fixed, box.directions[: box.centre.size])
     if not model.template_rows:
         return log_likelihood(box.amplitudes(nodes))
     ends = np.array([box.first[2], box.last[2]])
-    coordinates = ends.mean() + np.ptp(ends) / 2 * np.polynomial.chebyshev.chebpts1(3)
-    rms = np.linspace(*np.sqrt(np.maximum(np.exp(ends) - box.offset[2], 0)), 129)
-    powers = ((rms[1:] + rms[:-1]) / 2) ** 2
+    places = _RESIDUAL_NODES if model.geometry.basis is None else _MASKED_RESIDUAL_NODES
+    coordinates = ends.mean() + np.ptp(ends) / 2 * np.array(places)
+    edges = np.linspace(*np.maximum(np.exp(ends) - box.offset[2], 0) ** _PRIOR_POWER, 129)
+    powers = ((edges[1:] + edges[:-1]) / 2) ** (1 / _PRIOR_POWER)
 
-    def forms(x: Array) -> Array:
-        """ln L is a sum of these for modes that share one variance."""
-        return np.array([x**0, x - ends.mean(), np.exp(ends.mean() - x)])
+    weights = BarycentricInterpolator(coordinates, np.eye(len(places)), rng=0)(
+        np.log(powers + box.offset[2])
+    )
 
     def over_powers(axes: list[Array]) -> Array:
-        weights = np.linalg.solve(forms(coordinates), forms(np.log(powers + box.offset[2])))
-        return log_likelihood(box.amplitudes([*axes, coordinates])) @ weights
+        return log_likelihood(box.amplitudes([*axes, coordinates])) @ weights.T
 
     if box.residual_matters:
         return logsumexp(over_powers(nodes), axis=-1)

@@ -62,10 +62,9 @@ class Model:
     def residual_mixture(self) -> Array:
         """Amplitudes of all terms that make up one unit of the residual, and nothing else.
 
-        They are the best fit, plus a share of each template's error, so that a template which
-        is not detected still counts.
+        They are the best fit, plus each template's error, so that an undetected one counts too.
         """
-        errors = self.fit.information.diagonal() ** -0.5 / max(len(self.template_rows), 1)
+        errors = self.fit.information.diagonal() ** -0.5
         mixture = np.zeros(len(self.terms))
         mixture[self.residual_terms] = (self.fit.amplitudes + errors)[self.residual_terms]
         return mixture

@@ -16,7 +16,9 @@ from bilc.core.types import Array
 from bilc.ilc.harmonic_data import ell_of
 
 FIELD_LMAX = 64
-FIELD_SLOPE = -2.5  # of C_l^g; from -2 to -3, r moves by under 0.2 sigma
+# The slope of C_l^g, against the template's last multipole. Where the template lacks small
+# scales, g's must stand in for them. Half a unit moves A_lens by about 1 sigma, and r by 0.1.
+_SLOPES = {32: -2.3, FIELD_LMAX: -2.9}
 _ROUNDING = 1e-5  # keeps a single-precision product positive definite
 
 
@@ -30,6 +32,12 @@ class _Tables:
     b_waves: Array  # (2, n_wave, n_phi)
     field_rings: list[Array]  # for each of g's waves, (n_l, n_ring), times rms and pixel area
     field_waves: Array  # (n_wave, n_phi)
+
+
+def field_spectrum(template_lmax: int) -> Array:
+    """C_l^g, up to a factor."""
+    slope = np.interp(template_lmax, list(_SLOPES), list(_SLOPES.values()))
+    return (np.arange(FIELD_LMAX + 1.0) + 2) ** slope
 
 
 def residual_covariance(template: Array, lmax: int) -> Array:
@@ -58,7 +66,7 @@ def _tables(lmax: int, template_lmax: int) -> _Tables:
     wave_of_mode = np.arange(ell.size) + 4 - ell**2
     q_rings, u_rings = _ring_functions(grid, lmax, 2)[:, ell, (wave_of_mode + 1) // 2]
     b_waves = _waves(lmax, n_phi)
-    rms = np.maximum(np.arange(FIELD_LMAX + 1.0), 1) ** (FIELD_SLOPE / 2)
+    rms = np.sqrt(field_spectrum(template_lmax))
     field = _ring_functions(grid, FIELD_LMAX, 0)[0].real * rms[:, None, None] * grid.pixel_area
     return _Tables(
         grid,

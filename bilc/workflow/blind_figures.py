@@ -48,7 +48,7 @@ def draw_multipoles(cl: Array, marked: Array, marked_label: str, path: Path) -> 
     with panels(path, len(multipoles), label, "posterior density", 6, 1.3) as axes:
         for axis, ell in zip(axes, multipoles):
             low, high = np.quantile(values[:, ell], [0.001, 0.9 if ell < 5 else 0.99])
-            axis.hist(values[:, ell], 30, (low, high), histtype="stepfilled", alpha=0.7)
+            axis.hist(values[:, ell], 30, range=(low, high), histtype="stepfilled", alpha=0.7)
             axis.axvline(marks[ell], color=COLOURS[1], linestyle="--", linewidth=1)
             axis.text(0.95, 0.9, rf"$\ell={ell}$", ha="right", va="top", transform=axis.transAxes)
             axis.set_yticks([])

@@ -54,8 +54,13 @@ def _run_posterior(likelihood: Likelihood, templates: Templates, priors: Priors)
         return likelihood(_bb(templates, likelihood.lmax, r, a_lens)) + log_prior
 
     ranges = {"A_lens": (priors.fixed.get("A_lens", 1.0),) * 2}
-    ranges |= {name: tuple(prior.ppf([1e-12, 1 - 1e-12])) for name, prior in priors.sampled.items()}
+    ranges |= {name: _range(prior) for name, prior in priors.sampled.items()}
     return grid_posterior(log_posterior, ranges["r"], ranges["A_lens"])
+
+
+def _range(prior: Any) -> tuple[float, float]:
+    low, high = np.where(np.isfinite(prior.support()), prior.support(), prior.ppf([1e-9, 1 - 1e-9]))
+    return low, high
 
 
 def run_settings(run: Mapping[str, Any]) -> BlindSettings:

@@ -20,7 +20,7 @@ def summary_row(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     }
     if not kept:
         return row
-    peak, _, sigma, lower, upper, limit = np.transpose(
+    peak, mean, sigma, lower, upper, limit = np.transpose(
         [astuple(o.summary) for o in kept if o.summary]
     )
     pulls = (peak - true_r) / sigma
@@ -29,6 +29,7 @@ def summary_row(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     around_median = np.quantile(limit, 0.5 + np.array([-0.5, 0.5]) / np.sqrt(count))
     measured = {
         "mean_peak": (peak.mean(), peak.std() * of_mean),
+        "mean_mean": (mean.mean(), mean.std() * of_mean),
         "sigma": (sigma.mean(), sigma.std() * of_mean),
         "half_interval": (np.mean(upper - lower) / 2, np.std(upper - lower) / 2 * of_mean),
         "bias_sigmas": ((peak.mean() - true_r) / sigma.mean(), peak.std() / sigma.mean() * of_mean),
