@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -22,3 +24,29 @@ def reference_data():
 @pytest.fixture
 def pysm_data(reference_data, monkeypatch):
     monkeypatch.setenv("PYSM_LOCAL_DATA", str(reference_data / "pysm"))
+
+
+@pytest.fixture(scope="session")
+def repository():
+    return Path(__file__).parents[1]
+
+
+@pytest.fixture
+def command(tmp_path):
+    """Runs an installed command in the test's folder, and returns all that it printed."""
+    folders = [str(Path(sys.executable).parent), os.environ["PATH"]]
+
+    def run(*words, fails=False):
+        done = subprocess.run(
+            [str(word) for word in words],
+            cwd=tmp_path,
+            env=os.environ | {"PATH": os.pathsep.join(folders)},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=280,
+        )
+        assert (done.returncode != 0) == fails, done.stdout
+        return done.stdout
+
+    return run

@@ -1,0 +1,64 @@
+"""Blackwell-Rao against the exact likelihood of its model. Writes docs/results/blind_exactness.csv.
+
+The skies with d1s1 need PySM's templates.
+"""
+
+from pathlib import Path
+
+import numpy as np
+from oracles import exact_summary
+
+import bilc
+from bilc.core.posterior import Summary
+from bilc.core.types import Array
+from bilc.ilc.blackwell_rao import BlackwellRao
+from bilc.io.tables import write_csv
+
+CASES = [
+    *(("pico6", "embedded", r, lmax, 1.0) for lmax in (32, 96) for r in (0, 0.001, 0.01, 0.05)),
+    ("pico21", "d1s1", 0.001, 32, 1.0),
+    ("litebird", "d1s1", 0.004, 32, 1.0),
+    ("pico6", "d1s1", 0.01, 32, 1.0),
+    ("pico21", "d1s1", 0.001, 32, 0.5),
+]
+
+
+class MarginalsAlone:
+    def __init__(self, likelihood: BlackwellRao) -> None:
+        self.marginals, self.lmax = likelihood.marginals, likelihood.lmax
+
+    def __call__(self, cl: Array) -> Array:
+        return self.marginals(cl[..., 2:])
+
+
+def difference(name: str, found: Summary, wanted: Summary) -> dict[str, float]:
+    return {
+        f"{name}_peak_sigmas": (found.peak - wanted.peak) / wanted.sigma,
+        f"{name}_width_percent": 100 * (found.sigma / wanted.sigma - 1),
+    }
+
+
+def main() -> None:
+    rows = []
+    for instrument, sky, r, lmax, fsky in CASES:
+        maps = bilc.simulate_maps(instrument=instrument, sky=sky, r=r, seed=1, fsky=fsky)
+        first = bilc.clean(maps, lmax=lmax, rng=np.random.default_rng(1))
+        second = bilc.clean(maps, lmax=lmax, rng=np.random.default_rng(2), chains=16, steps=12)
+        grid = bilc.r_posterior(first.likelihood)
+        exact = exact_summary(maps, lmax, grid, nodes=7)
+        alone = bilc.r_posterior(MarginalsAlone(first.likelihood)).summary()
+        rows.append(
+            {"instrument": instrument, "sky": sky, "r": r, "lmax": lmax, "fsky": fsky}
+            | difference("exact", grid.summary(), exact)
+            | difference(
+                "other_seed", bilc.r_posterior(second.likelihood).summary(), grid.summary()
+            )
+            | difference("marginals_alone", alone, exact)
+            | dict(zip(("r_minus_1", "effective_samples"), first.convergence()))
+        )
+        print(rows[-1], flush=True)
+    write_csv(Path(__file__).parents[1] / "docs/results/blind_exactness.csv", rows)
+
+
+if __name__ == "__main__":
+    main()

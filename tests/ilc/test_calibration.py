@@ -1,0 +1,74 @@
+"""Small seeded versions of the campaigns. The bounds are three Monte Carlo errors."""
+
+import numpy as np
+import pytest
+
+import bilc
+from bilc.core.grid import healpix_grid
+from bilc.core.harmonics import resize, to_modes
+from bilc.core.seds import cmb_sed, dust_sed, sync_sed
+from bilc.core.settings import parse
+from bilc.workflow.simulation import Simulation, SimulationSettings
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"r": 0.01, "smoothed_to_arcmin": 540},
+        {"r": 0.05, "splits": 2},
+        {"r": 0.02, "sky": "embedded_varying"},
+        {
+            "r": 0.02,
+            "sky": "embedded_varying",
+            "instrument": "pico21",
+            "fsky": 0.7,
+            "hits": "satellite",
+        },
+    ],
+)
+def test_r_is_unbiased_and_its_error_is_right(summary, edited, settings):
+    count, r = 80, settings["r"]
+    found = []
+    for realisation in range(count):
+        maps = bilc.simulate_maps(seed=5, realisation=realisation, nside=16, **settings)
+        found.append(
+            summary(edited(maps, depth_uk_arcmin=lambda c: None) if "splits" in settings else maps)
+        )
+    peaks, sigma = np.array([s.peak for s in found]), np.mean([s.sigma for s in found])
+    assert abs(peaks.mean() - r) < 3 * sigma / np.sqrt(count)
+    assert abs(peaks.std() / sigma - 1) < 3 / np.sqrt(2 * count)
+    assert abs(np.mean([s.lower <= r <= s.upper for s in found]) - 0.68) < 3 * np.sqrt(
+        0.68 * 0.32 / count
+    )
+
+
+def test_the_default_survives_the_sky_that_defeats_the_paper(summary):
+    maps = bilc.simulate_maps(sky="embedded_varying", r=0.01, seed=1, nside=32)
+    printed = bilc.clean(maps, method="paper", steps=200, rng=np.random.default_rng(0))
+    printed, default = bilc.r_posterior(printed.likelihood).summary(), summary(maps, 32)
+    assert printed.peak - 0.01 > 3 * printed.sigma
+    assert abs(default.peak - 0.01) < 2 * default.sigma < 0.01
+
+
+def test_the_deviation_map_is_the_error_of_the_mean_map():
+    sky = Simulation(
+        parse(SimulationSettings, {"sky": "embedded_varying", "r": 0.01, "seed": 4}, "")
+    )
+    maps, truth = sky.observe(sky.cmb(), None), resize(sky.cmb()[1:], 40)
+    samples = bilc.clean(maps, lmax=40, rng=np.random.default_rng(0))
+    mean, deviation = samples.b_maps(32)
+    true_map = healpix_grid(32).synthesis(truth, 0)[0]
+    assert np.std((mean - true_map) / deviation) == pytest.approx(1, abs=0.15)
+    assert np.corrcoef(samples.mean_sky, to_modes(truth)[0])[0, 1] > 0.7
+
+
+def test_the_quick_map_is_as_good_as_knowing_the_seds():
+    sky = Simulation(parse(SimulationSettings, {"r": 0.01, "seed": 4}, ""))
+    found = bilc.cleaned_b_map(sky.observe(sky.cmb(), None), 100)
+    truth = healpix_grid(64).synthesis(resize(sky.cmb()[1:], 100), 0)[0]
+    assert found @ truth / (truth @ truth) == pytest.approx(1, abs=0.02)
+    ghz = np.array([channel.band.centre_ghz for channel in sky.channels])
+    seds = np.array([cmb_sed(ghz), dust_sed(ghz, 1.54, 20), sync_sed(ghz, -3)]) / cmb_sed(ghz)
+    noise = np.array([channel.sky_noise(100, 64) for channel in sky.channels]).T
+    ideal = np.linalg.inv((seds / noise[2:, None]) @ seds.T)[:, 0, 0]
+    assert np.var(found - truth) < 1.05 * (2 * np.arange(2, 101) + 1) @ ideal / (4 * np.pi)

@@ -1,0 +1,122 @@
+"""The fast results against slow, plain ones."""
+
+import healpy as hp
+import numpy as np
+import pytest
+from oracles import exact_summary, plain_paper_chain
+from scipy.special import logsumexp
+
+import bilc
+from bilc.core.grid import gauss_legendre_grid
+from bilc.core.harmonics import from_modes, mode_multipoles, to_modes
+from bilc.ilc.bayesian import build_model
+from bilc.ilc.gibbs import sample_coupled
+from bilc.ilc.residual import FIELD_LMAX, field_spectrum, residual_covariance
+from bilc.ilc.sky import CoupledModes
+
+SPECTRA = bilc.fiducial_spectra()
+
+
+@pytest.mark.parametrize(
+    ("settings", "tolerance"),
+    [
+        *(({"r": r}, 0.05) for r in (0, 0.001, 0.01, 0.05)),
+        ({"r": 0.01, "sky": "embedded_varying"}, 0.1),
+        ({"r": 0.01, "sky": "embedded_varying", "instrument": "pico21", "fsky": 0.7}, 0.1),
+    ],
+)
+def test_blackwell_rao_matches_the_exact_likelihood_for_two_seeds(settings, tolerance):
+    maps = bilc.simulate_maps(seed=2, nside=16, **settings)
+    runs = [bilc.clean(maps, lmax=16, rng=np.random.default_rng(seed), steps=32) for seed in (0, 1)]
+    grids = [bilc.r_posterior(run.likelihood) for run in runs]
+    exact = exact_summary(maps, 16, grids[0])
+    for found in (grid.summary() for grid in grids):
+        assert abs(found.peak - exact.peak) < tolerance * exact.sigma
+        assert found.sigma == pytest.approx(exact.sigma, rel=0.03)
+
+
+@pytest.mark.parametrize("lmax", [32, 96])
+def test_a_clean_map_gives_the_textbook_likelihood_for_any_spectrum(lmax):
+    """healpy's spectrum in the Wishart form. The spectra tried lie off the template plane."""
+    channel = {"frequency_ghz": 150, "fwhm_arcmin": 30, "depth_uk_arcmin": 3}
+    maps = bilc.simulate_maps(instrument=[channel], sky="none", r=0.01, seed=3, sky_lmax=128)
+    item, ell = maps.channel_maps[0], np.arange(lmax + 1)
+    q, u = item.load()[0]
+    measured = hp.anafast([0 * q, q, u], lmax=128)[2, : lmax + 1] / item.transfer(lmax) ** 2
+    bumps = 1 + np.array([[0], [0.4], [-0.3]]) * np.exp(-((ell / 6) ** 2))
+    cl = np.vstack([bumps * SPECTRA.bb(r, a)[: lmax + 1] for r, a in ((0.01, 1), (0.012, 0.95))])
+    variance = (cl + item.sky_noise(lmax))[:, 2:]
+    wanted = -(np.log(variance) + measured[2:] / variance) @ (ell[2:] + 0.5)
+    found = bilc.clean(
+        maps, lmax=lmax, method="precleaned", rng=np.random.default_rng(0)
+    ).likelihood(cl)
+    assert np.allclose(found - found[0], wanted - wanted[0], atol=0.05, rtol=0.03)
+
+
+def test_gibbs_samples_follow_the_posterior_of_coupled_noisy_modes():
+    """Two multipoles, whose posterior can be summed on a grid."""
+    rng = np.random.default_rng(0)
+    root = rng.standard_normal((12, 12))
+    noise = root @ root.T / 6 + 0.05 * np.eye(12)
+    data = np.linalg.cholesky(noise + np.eye(12)) @ rng.standard_normal(12)
+    sky = CoupledModes(np.ones(4), np.linalg.inv(noise), np.linalg.solve(noise, data))
+    draws = sample_coupled(sky, 64, 300, rng=rng)
+    axis = np.geomspace(1e-4, 1e4, 150)
+    points = np.stack(np.meshgrid(axis, axis, indexing="ij"), -1)
+    covariance = noise + points[..., sky.ell - 2, None] * np.eye(12)
+    density = -(np.linalg.slogdet(covariance)[1] + np.linalg.solve(covariance, data) @ data) / 2
+    density += np.log(points).sum(-1)
+    for i in range(2):
+        mass = np.exp(logsumexp(density, axis=1 - i) - logsumexp(density))
+        found = np.mean(draws.cl[..., i, None] < axis, axis=(0, 1))
+        assert np.abs(found - (np.cumsum(mass) - mass / 2)).max() < 0.02
+
+
+def test_residual_covariance_against_one_transform_a_mode():
+    template = np.random.default_rng(0).standard_normal((2, 11**2)) * (mode_multipoles(10) > 1)
+    grid = gauss_legendre_grid(FIELD_LMAX + 16)
+    rms = np.sqrt(field_spectrum(10)[mode_multipoles(16)])  # higher l cannot reach l = 6
+    fields = grid.synthesis(from_modes(np.diag(rms))[:, None], 0)
+    products = fields * grid.synthesis(from_modes(template), 2)
+    coupling = to_modes(grid.quadrature(products, 2, 6))[:, 1, 4:]
+    wanted = coupling.T @ coupling
+    assert np.allclose(
+        residual_covariance(template, 6), wanted / wanted.diagonal().mean(), atol=1e-4
+    )
+
+
+def test_masked_covariance_describes_masked_simulations():
+    """Leaked E, the CMB and uneven noise, through healpy's transforms, have unit chi-square."""
+    channel = {"frequency_ghz": 150, "fwhm_arcmin": 60, "depth_uk_arcmin": 3}
+    mask = np.abs(hp.pix2vec(64, np.arange(12 * 64**2))[2]) > 0.3
+    mask[np.random.default_rng(0).integers(mask.size, size=100)] = False
+    chi2 = []
+    for seed in range(12):
+        maps = bilc.simulate_maps(
+            instrument=[channel], sky="none", r=0.01, seed=seed, hits="satellite"
+        )
+        item = maps.channel_maps[0]
+        if not chi2:
+            model = build_model(bilc.Maps(maps.channel_maps, mask), 16)[0]
+            inverse = np.linalg.inv(np.tensordot([0.01, 1, 1, 1], model.terms, 1))
+        q, u = item.load()[0] * mask
+        alm = hp.almxfl(hp.map2alm([0 * q, q, u], 16, iter=0)[2], 1 / item.transfer(16))
+        data = model.geometry.compress(to_modes(alm)[4:])
+        chi2.append(data @ inverse @ data / data.size)
+    assert np.trace(model.terms[3]) > np.trace(model.terms[1])
+    assert np.mean(chi2) == pytest.approx(1, abs=3 * np.sqrt(2 / (12 * data.size)))
+
+
+def test_the_paper_method_follows_a_plain_loop_step_by_step():
+    maps = bilc.simulate_maps(r=0.01, seed=1, nside=16, smoothed_to_arcmin=540)
+    samples = bilc.clean(
+        maps, lmax=24, method="paper", chains=2, steps=80, rng=np.random.default_rng(0)
+    )
+    cl, sky = samples.cl[0, :, 2:], samples.sky_cl[0, :, 2:]
+    chi2 = (2 * np.arange(2, 25) + 1) * sky / cl
+    assert np.allclose(plain_paper_chain(maps, 24, cl[0], chi2[1:]), cl[1:], rtol=2e-3)
+    assert np.allclose(chi2.mean(axis=0), 2 * np.arange(2, 25) - 1, rtol=0.15, atol=1.5)
+    theory, half = SPECTRA.bb(0.012, 0.9)[2:25], np.arange(2, 25) + 0.5
+    ratio = samples.cl[..., 2:] / theory
+    printed = logsumexp(-(ratio - np.log(ratio) - 1) @ half) - np.log(ratio[..., 0].size)
+    assert samples.likelihood(SPECTRA.bb(0.012, 0.9)) == pytest.approx(printed, abs=1e-3)

@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+
+import bilc
+from bilc.io import store
+from bilc.io.tables import read_bandpass, read_beam, read_spectrum, write_csv
+
+SAME_TABLE = {
+    "plain": "0 1\n1 1\n2 1\n3 0.5\n4 0.25\n",
+    "from 2, with comments": "# beam\n2 1 # first\n\n3 5e-1\n% note\n4 .25",
+    "from 1, tabs and a header": "ell\tb_l\n1\t1\n2\t1\n3\t0.5\n4\t0.25\n",
+    "csv from Windows": '\ufeffBeam at 90 GHz,\r\n"l","b"\r\n2,1\r\n3,"0.5"\r\n4,0.25\r\n,\r\n',
+    "semicolons": "l;b\n2;1\n3;0,5\n4;0,25\n",
+    "descending": "4 0.25\n3 0.5\n2 1\n",
+}
+
+
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_table_forms(tmp_path, form):
+    (tmp_path / "t").write_bytes(SAME_TABLE[form].encode())
+    assert read_beam(tmp_path / "t")[2:].tolist() == [1, 0.5, 0.25]
+
+
+@pytest.mark.parametrize(
+    ("reader", "text", "cause"),
+    [
+        (read_beam, "1\n1\n0.9\n", "line 1 has 1 values"),
+        (read_beam, "2 1 1\n3 1 1\n", "has 3 values"),
+        (read_beam, "2 50\n3 49\n", "normalise"),
+        (read_spectrum, "2 1\n3 nan\n", "line 2: 'nan' is not a number"),
+        (read_spectrum, "10 1\n11 1\n", "from 0, 1 or 2"),
+        (read_spectrum, "2 1\n2 3\n", "twice"),
+        (read_bandpass, "9e10 1\n1e11 1\n", "not GHz"),
+        (read_bandpass, "nothing here\n", "no rows"),
+    ],
+)
+def test_ambiguous_tables_are_refused(tmp_path, reader, text, cause):
+    (tmp_path / "t.txt").write_text(text)
+    with pytest.raises(bilc.InputError, match=rf"t\.txt.*{cause}"):
+        reader(tmp_path / "t.txt")
+
+
+def test_an_instrument_from_a_table(tmp_path):
+    (tmp_path / "mine.csv").write_text("GHz,FWHM,depth\n150,10,3\n90,20,4\n")
+    channels = bilc.load_instrument(tmp_path / "mine.csv")
+    assert [(c.name, c.fwhm_arcmin, c.depth_uk_arcmin) for c in channels] == [
+        ("090", 20, 4),
+        ("150", 10, 3),
+    ]
+
+
+def test_a_case_name_is_not_a_formula(tmp_path):
+    write_csv(tmp_path / "t.csv", [{"case": "=1+1, b", "bias": -0.5}])
+    assert (tmp_path / "t.csv").read_text() == 'case,bias\n"\'=1+1, b",-0.5\n'
+
+
+def test_an_interrupted_write_keeps_the_old_file(tmp_path):
+    (tmp_path / "a").write_text("old")
+    with pytest.raises(KeyboardInterrupt), store.atomic_path(tmp_path / "a") as temporary:
+        temporary.write_text("half")
+        raise KeyboardInterrupt
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda b: b[:900], lambda b: b[:3000] + b"x" + b[3001:], lambda b: b""]
+)
+def test_a_damaged_cache_is_recomputed(tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("BILC_CACHE", str(tmp_path))
+    store.cached("test", 1, lambda: {"x": np.arange(1000.0)})
+    assert store.cached("test", 1, dict)["x"].size == 1000
+    (path,) = tmp_path.iterdir()
+    path.write_bytes(damage(path.read_bytes()))
+    assert store.cached("test", 1, lambda: {"x": np.ones(1)})["x"].tolist() == [1]
+
+
+def test_a_newer_format_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(store, "FORMAT_VERSION", 2)
+    store.save_arrays(tmp_path / "a.npz", "Gibbs samples", {}, {})
+    monkeypatch.undo()
+    with pytest.raises(bilc.InputError, match="newer bilc"):
+        bilc.load_samples(tmp_path / "a.npz")
