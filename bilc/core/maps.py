@@ -154,7 +154,7 @@ def clear_missing(values: Array, mask: Array | None, source: object) -> Array:
                 f"RING pixel {exposed.argmax()}; cover them with a mask or set them to UNSEEN"
             )
         values[..., missing] = 0
-    return ~missing
+    return np.asarray(~missing)
 
 
 def unmasked(mask: Array, nside: int) -> Array:

@@ -46,9 +46,9 @@ def bayesian_ilc(
     draws = sample_coupled(coupled, chains, steps, rng=rng)
     if lmax > coupled.lmax:
         draws = draws.joined(
-            sample_independent(independent, *draws.cl.shape[:2], len(draws.skies), rng=rng)
+            sample_independent(independent, chains, draws.cl.shape[1], len(draws.skies), rng=rng)
         )
-    marginals = fit_marginals(np.vstack(draws.cl), np.vstack(draws.sky_cl), draws.noise)
+    marginals = fit_marginals(draws.cl, draws.sky_cl, draws.noise)
     coupling = measure_coupling(model, independent, marginals, spectra)
     combinations = denoised.combinations
     return GibbsSamples(

@@ -48,7 +48,8 @@ def log_density(cl: Array, sky_cl: Array, ell: int) -> Array:
 
 
 def fit_marginals(cl: Array, sky_cl: Array, noise: Array) -> Marginals:
-    """From (n_sample, n_l) samples that start at l = 2."""
+    """From (..., n_l) samples that start at l = 2."""
+    cl, sky_cl = cl.reshape(-1, noise.size), sky_cl.reshape(-1, noise.size)
     sky_cl = sky_cl[:: 1 + len(sky_cl) // _MOST_SAMPLES]
     weights = (_QUANTILES * (1 - _QUANTILES)) ** 0.25
     counts, powers = [], []

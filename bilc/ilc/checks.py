@@ -53,7 +53,7 @@ def _check_for_cmb(data: HarmonicData) -> None:
         e, b = np.tensordot(
             scipy.linalg.null_space(response[kept][None]).T, modes[kept], 1
         ).swapaxes(0, 1)
-        whitening = np.linalg.pinv(np.linalg.qr(b.T, mode="r").T, rtol=1e-14)
+        whitening = np.linalg.pinv(scipy.linalg.qr(b.T, mode="economic")[1].T, rtol=1e-14)
         return float(np.linalg.norm(whitening @ e, 2) ** 2) if len(e) else 0.0
 
     channels = np.arange(response.size)
@@ -142,7 +142,9 @@ def _check_calibration(model: Model, denoised: Denoised, spectra: CMBSpectra) ->
     powers = np.vstack([mode_power(denoised.cleaned(amounts)) / data.fsky, denoised.noise(amounts)])
     e, b, noise = np.average(powers[:, ell] / spectra.lensed_ee[ell], 1, 2 * ell + 1)
     # The B power bounds both what a mask took from E and what foregrounds added to it.
-    slack = _CALIBRATION_TOLERANCE + _SIGMAS * (1 + noise) * _scatter(data, np.sum(2 * ell + 1))
+    slack = _CALIBRATION_TOLERANCE + _SIGMAS * (1 + noise) * _scatter(
+        data, float(np.sum(2 * ell + 1))
+    )
     # A simulation may hold B modes alone. Weights that cancel the CMB leave neither E nor B.
     fitted_b = spectra.bb(*model.fit.amplitudes[:2])[ell].mean() / spectra.lensing_bb[ell].mean()
     only_b_modes = e - 3 * b < 0.1 and fitted_b > 0.4

@@ -126,7 +126,8 @@ def _residual_marginal(model: Model, box: _Box, nodes: list[Array]) -> Array:
     ends = np.array([box.first[2], box.last[2]])
     places = _RESIDUAL_NODES if model.geometry.basis is None else _MASKED_RESIDUAL_NODES
     coordinates = ends.mean() + np.ptp(ends) / 2 * np.array(places)
-    edges = np.linspace(*np.maximum(np.exp(ends) - box.offset[2], 0) ** _PRIOR_POWER, 129)
+    least, most = np.maximum(np.exp(ends) - box.offset[2], 0) ** _PRIOR_POWER
+    edges = np.linspace(least, most, 129)
     powers = ((edges[1:] + edges[:-1]) / 2) ** (1 / _PRIOR_POWER)
 
     weights = BarycentricInterpolator(coordinates, np.eye(len(places)), rng=0)(

@@ -50,9 +50,14 @@ class GibbsSamples:
     def lmax(self) -> int:
         return self.cl.shape[-1] - 1
 
+    @property
+    def pooled_cl(self) -> Array:
+        """(n_sample, lmax + 1): the samples of all chains."""
+        return self.cl.reshape(-1, self.lmax + 1)
+
     def best_cl(self) -> Array:
         """The peak of each multipole's samples: the middle of the shortest fifth of them."""
-        ordered = np.sort(np.vstack(self.cl).T, axis=1)
+        ordered = np.sort(self.pooled_cl.T, axis=1)
         fifth = ordered.shape[1] // 5
         start = np.argmin(ordered[:, fifth:] - ordered[:, :-fifth], axis=1)
         return ordered[np.arange(self.lmax + 1), start + fifth // 2]

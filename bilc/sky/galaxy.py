@@ -14,6 +14,7 @@ from bilc.sky.emission import Emission
 from bilc.sky.gaussian import BETA_DUST, BETA_SYNC, DUST, SYNC, T_DUST, PowerLaw, power_law_field
 
 _CLUMPINESS = 0.5  # rms of the logarithm of the local brightness
+_COLD_BETA, _COLD_TEMPERATURE = 1.8, 14.0
 _ALIGNMENT = 0.3  # correlation of the dust and synchrotron patterns
 
 
@@ -22,13 +23,16 @@ class GalaxySettings(Settings):
 
     seed: NonNegativeInt = 0
     index_variation: NonNegativeFloat = 1.0
+    sync_curvature: float = 0.0
+    cold_dust: NonNegativeFloat = 0.0
 
 
 def embedded_galaxy(settings: GalaxySettings, lmax: int, varying: bool) -> Emission:
     """Dust and synchrotron with the power of `sky.gaussian` at |b| = 45 degrees.
 
     If `varying`, beta_dust, T_dust and beta_sync have rms 0.04, 1.5 K and 0.06 over the sky,
-    times `index_variation`.
+    times `index_variation`. `cold_dust` is the relative amplitude at 353 GHz of a second kind
+    of dust, which has clumps and polarisation angles of its own.
     """
     lmax = max(lmax, 128)
     grid = gauss_legendre_grid(2 * lmax + 64)
@@ -49,9 +53,9 @@ def embedded_galaxy(settings: GalaxySettings, lmax: int, varying: bool) -> Emiss
         return grid.synthesis(law.alm(lmax, streams), 2)
 
     aligned = _ALIGNMENT * pattern(replace(SYNC, name=DUST.name))
-    dust = brightness("dust clumps", 25, 0.05) * pattern(
-        replace(DUST, slope_bb=-0.4, slope_ee=-0.4)
-    )
+    dust_law = replace(DUST, slope_bb=-0.4, slope_ee=-0.4)
+    dust = brightness("dust clumps", 25, 0.05) * pattern(dust_law)
+    cold = brightness("cold clumps", 25, 0.05) * pattern(replace(dust_law, name="cold dust"))
     sync = brightness("sync clumps", 8, 0.08) * (
         aligned + np.sqrt(1 - _ALIGNMENT**2) * pattern(SYNC)
     )
@@ -59,8 +63,14 @@ def embedded_galaxy(settings: GalaxySettings, lmax: int, varying: bool) -> Emiss
     beta_dust = BETA_DUST + 0.04 * scatter * field("beta dust", -2.5)
     temperature = T_DUST * np.exp(1.5 / T_DUST * scatter * field("dust temperature", -2.5))
     beta_sync = BETA_SYNC + 0.06 * scatter * field("beta sync", -3.0)
+    beta_cold = _COLD_BETA + 0.04 * scatter * field("beta cold", -2.5)
 
     def at(ghz: float) -> Array:
-        return dust * dust_sed(ghz, beta_dust, temperature) + sync * sync_sed(ghz, beta_sync)
+        running = settings.sync_curvature * np.log(ghz / SYNC.pivot_ghz)
+        return (
+            dust * dust_sed(ghz, beta_dust, temperature)
+            + settings.cold_dust * cold * dust_sed(ghz, beta_cold, _COLD_TEMPERATURE)
+            + sync * sync_sed(ghz, beta_sync + running)
+        )
 
     return Emission(grid, lmax, at)

@@ -16,7 +16,7 @@ def draw_samples(samples: GibbsSamples, r: float, a_lens: float, folder: Path) -
     """The spectrum against the model (r, a_lens), each multipole's posterior, maps and tests."""
     model = fiducial_spectra().bb(r, a_lens)[: samples.lmax + 1]
     _draw_spectrum(samples, model, a_lens, folder / "spectrum.png")
-    draw_multipoles(np.vstack(samples.cl), model, "best-fitting model", folder / "multipoles.png")
+    draw_multipoles(samples.pooled_cl, model, "best-fitting model", folder / "multipoles.png")
     _draw_maps(samples, folder / "maps.png")
     if samples.diagnostics:
         _draw_tests(samples.diagnostics, folder / "tests.png")
@@ -24,9 +24,7 @@ def draw_samples(samples: GibbsSamples, r: float, a_lens: float, folder: Path) -
 
 def _draw_spectrum(samples: GibbsSamples, model: Array, a_lens: float, path: Path) -> None:
     ell = np.arange(2, samples.lmax + 1)
-    bounds = np.quantile(
-        d_ell(np.vstack(samples.cl))[:, 2:], [0.5, 0.16, 0.84, 0.025, 0.975], axis=0
-    )
+    bounds = np.quantile(d_ell(samples.pooled_cl)[:, 2:], [0.5, 0.16, 0.84, 0.025, 0.975], axis=0)
     lensing = a_lens * d_ell(fiducial_spectra().lensing_bb)[ell]
     with figure(path) as canvas:
         axis = canvas.subplots()

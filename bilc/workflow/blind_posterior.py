@@ -92,7 +92,7 @@ def realise(run: Mapping[str, Any], realisation: int) -> Outcome:
     arrays = {"r": posterior.r, "density": posterior.marginal_r(), "sliced": posterior.sliced_r()}
     arrays |= _against_truth(samples, Simulation(sky))
     if realisation == 0:
-        cl = np.vstack(samples.cl)
+        cl = samples.pooled_cl
         arrays |= {
             "a_lens": posterior.a_lens,
             "joint": posterior.density,

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from bilc.core.errors import InputError
 from bilc.core.posterior import summarise
@@ -44,10 +45,12 @@ def _plot_samples(path: Path, folder: Path) -> str:
     summary, density = posterior.summary(), posterior.marginal_r()
     with figure(folder / "r.png", 4.5, 3.3) as canvas:
         axis = canvas.subplots()
-        axis.plot(posterior.r, density / density.max())
-        axis.set(
-            xlabel="$r$", ylabel=r"$P / P_\mathrm{max}$", ylim=(0, 1.05), title=summary.in_words()
+        r = np.linspace(
+            max(summary.mean - 4 * summary.sigma, 0), summary.mean + 5 * summary.sigma, 300
         )
+        smooth = np.nan_to_num(CubicSpline(posterior.r, density, extrapolate=False)(r))
+        axis.plot(r, smooth / smooth.max())
+        axis.set(xlabel="$r$", ylabel=r"$P / P_\mathrm{max}$", ylim=(0, 1.05))
         axis.margins(x=0)
     draw_samples(samples, summary.peak, posterior.mean_a_lens(), folder)
     return summary.in_words()

@@ -23,7 +23,7 @@ def as_text(label: str) -> str:
 
 
 def house_style() -> AbstractContextManager[None]:
-    import matplotlib
+    import matplotlib.rcsetup
 
     style: Any = {
         "font.family": "STIXGeneral",

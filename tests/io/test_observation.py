@@ -148,13 +148,14 @@ def test_bad_entries(tmp_path):
 
 def test_yaml_as_windows_saves_it(tmp_path):
     write(tmp_path / "m.fits")
-    text = "channels:\r\n- {map: m.fits, name: 027, frequency_ghz: 027, fwhm_arcmin: 1e1, depth_uk_arcmin: 2e-3}\r\n"
+    entry = "map: m.fits, name: 027, frequency_ghz: 027, fwhm_arcmin: 1e1, depth_uk_arcmin: 2e-3"
+    text = f"channels:\r\n- {{{entry}}}\r\n"
     (tmp_path / "obs.yaml").write_bytes(text.encode("utf-8-sig"))
     channel = bilc.read_observation(tmp_path / "obs.yaml").channels[0]
     found = (channel.name, channel.band.centre_ghz, channel.fwhm_arcmin, channel.depth_uk_arcmin)
     assert found == ("027", 27, 10, 0.002)
     (tmp_path / "obs.yaml").write_text(text + "units: K_CMB\nunits: uK_CMB\n")
-    with pytest.raises(bilc.InputError, match="line 4.*twice"):
+    with pytest.raises(bilc.InputError, match=r"line 4.*twice"):
         bilc.read_observation(tmp_path / "obs.yaml")
 
 
