@@ -28,8 +28,7 @@ def exact_summary(maps: Maps, lmax: int, grid: GridPosterior, nodes: int = 9) ->
     free = scipy.linalg.null_space(model.regressors)
     data = model.data @ free
     terms = np.array([free.T @ (np.diag(t) if t.ndim == 1 else t) @ free for t in model.terms])
-    known = slice(2, model.residual_terms.start)
-    rest = np.tensordot(model.fit.amplitudes[known], terms[known], 1)
+    rest = np.tensordot((model.fit.amplitudes * (model.residual_mixture() == 0))[2:], terms[2:], 1)
     residual = np.tensordot(model.residual_mixture(), terms, 1)
 
     def over_r(a_lens: float, rms: float) -> Array:

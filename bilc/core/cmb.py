@@ -89,4 +89,6 @@ def camb_spectra(cosmology: Mapping[str, Any], lmax: int) -> CMBSpectra:
     tensor = results.get_tensor_cls(**options).T
     ell = np.arange(lmax + 1.0)
     kappa = results.get_lens_potential_cls(lmax, raw_cl=True)[:, 0] * (ell * (ell + 1) / 2) ** 2
-    return CMBSpectra(*unlensed[[0, 1, 3]], kappa, *lensed[[0, 1, 3, 2]], *tensor[[1, 2]])
+    return CMBSpectra(
+        *np.vstack([unlensed[[0, 1, 3]], kappa, lensed[[0, 1, 3, 2]], tensor[[1, 2]]])
+    )

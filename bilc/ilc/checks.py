@@ -131,7 +131,12 @@ def check_model(model: Model, denoised: Denoised, spectra: CMBSpectra) -> dict[s
             "Check the polarisation convention (POLCCONV) and the noise, or mask more"
         )
     residual = model.fit.amplitudes[model.residual_terms]
-    return {"pulls": pulls, "p_value": np.array(p_value), "residual_power": residual}
+    return {
+        "pulls": pulls,
+        "p_value": np.array(p_value),
+        "residual_power": residual,
+        "has_layer": np.array(model.has_layer),
+    }
 
 
 def _check_calibration(model: Model, denoised: Denoised, spectra: CMBSpectra) -> None:

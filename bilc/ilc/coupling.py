@@ -99,7 +99,7 @@ def _box(model: Model, marginals: Marginals, spectra: CMBSpectra) -> _Box:
     shapes = directions[:2, :2] @ templates
     r, a_lens = model.fit.amplitudes[:2]
     count = 3 if model.template_rows else 2
-    residual = model.fit.amplitudes[model.residual_terms].sum() / (directions[2].sum() or 1)
+    residual = model.fit.amplitudes[directions[2] > 0].sum() / (directions[2].sum() or 1)
     centre = np.array([r, a_lens + flat * r, residual])[:count]
     weighted = shapes * marginals.count / (2 * (centre[:2] @ shapes + marginals.noise) ** 2)
     expected = np.linalg.inv(weighted @ shapes.T)
@@ -119,7 +119,7 @@ def _box(model: Model, marginals: Marginals, spectra: CMBSpectra) -> _Box:
 def _residual_marginal(model: Model, box: _Box, nodes: list[Array]) -> Array:
     """ln L at the nodes, summed over the residual's power."""
     fixed = model.fit.amplitudes.copy()
-    fixed[:2] = fixed[model.residual_terms] = 0
+    fixed[:2] = fixed[box.directions[2] > 0] = 0
     log_likelihood = _exact(model, fixed, box.directions[: box.centre.size])
     if not model.template_rows:
         return log_likelihood(box.amplitudes(nodes))

@@ -39,6 +39,14 @@ class FilteredRows:
     rows: Array
     passed: Mapping[int, Array]
 
+    @property
+    def data(self) -> Array:
+        return self.rows[-1]
+
+    @property
+    def regressors(self) -> Array:
+        return self.rows[self.combinations.n_null : -1]
+
     def noise(self, amounts: Array) -> Array:
         """The cleaned data's noise covariance, with the foreground that the filters miss."""
         reaching = self._reaching(amounts)

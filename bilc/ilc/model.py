@@ -15,7 +15,7 @@ from bilc.ilc.filtering import FilteredRows, filter_rows
 from bilc.ilc.geometry import Geometry
 from bilc.ilc.harmonic_data import mode_power
 from bilc.ilc.isotropic import Denoised
-from bilc.ilc.residual import residual_covariance
+from bilc.ilc.residual import layer_covariance, residual_covariance
 from bilc.ilc.variance import Expansion, Precision, expand, improve, total
 
 NUISANCE = slice(2, None)  # the terms after tensors and lensing
@@ -24,6 +24,7 @@ _MOST_TEMPLATES = 6
 _NOISE_UNCERTAINTY = 0.03
 _LEAKAGE_UNCERTAINTY = 0.15  # mostly that of tau
 _CONVERGED = 0.03  # in ln L
+_EVIDENCE_FOR_LAYER = 2.0  # in ln L
 _MOST_ITERATIONS = 40
 
 
@@ -36,9 +37,11 @@ class Model:
     regressors
         (n_row, n_data): the foreground rows. Their `amounts` have flat priors.
     terms
-        Tensors (r), lensing (A_lens), noise, leakage if masked, then one residual a template.
+        Tensors (r), lensing (A_lens), noise, leakage if masked, then the residuals.
     template_rows
         The rows of `Combinations` that shaped those residuals.
+    has_layer
+        Whether the last residual is a second layer of emission.
     precision
         At the best fit.
     """
@@ -48,6 +51,7 @@ class Model:
     regressors: Array
     terms: list[Array]
     template_rows: list[int]
+    has_layer: bool
     fit: Expansion
     precision: Precision
 
@@ -60,20 +64,21 @@ class Model:
         return slice(len(self.terms) - len(self.template_rows), None)
 
     def residual_mixture(self) -> Array:
-        """Amplitudes of all terms that make up one unit of the residual, and nothing else.
+        """Amplitudes of all terms for one unit of the residual whose power is marginalised.
 
         They are the best fit, plus each template's error, so that an undetected one counts too.
+        A second layer looks far more like tensors than the rest do, so it stands alone.
         """
-        errors = self.fit.information.diagonal() ** -0.5
+        varied = slice(-1, None) if self.has_layer else self.residual_terms
         mixture = np.zeros(len(self.terms))
-        mixture[self.residual_terms] = (self.fit.amplitudes + errors)[self.residual_terms]
+        mixture[varied] = (self.fit.amplitudes + self.fit.information.diagonal() ** -0.5)[varied]
         return mixture
 
 
 def fit_model(denoised: Denoised, geometry: Geometry, spectra: CMBSpectra) -> Model:
-    residuals = _residuals(denoised.combinations, geometry)
-    filtered = filter_rows(denoised.combinations, geometry, residuals)
-    data, regressors = filtered.rows[-1], filtered.rows[denoised.combinations.n_null : -1]
+    combinations = denoised.combinations
+    residuals = _residuals(combinations, geometry)
+    filtered = filter_rows(combinations, geometry, residuals)
     amounts = denoised.fit_amplitudes(spectra.bb(0.003))
     leakage = [] if geometry.leakage is None else [geometry.leakage]
     terms = [
@@ -83,24 +88,60 @@ def fit_model(denoised: Denoised, geometry: Geometry, spectra: CMBSpectra) -> Mo
         *leakage,
         *residuals.values(),
     ]
-    noise_power = filtered.noise_power(amounts)
     r, residual = _first_guess(denoised, amounts, geometry, spectra)
     amplitudes = np.array([r, 1, 1, *[1] * len(leakage), *[residual / 2] * len(residuals)])
-    widths = np.full(amplitudes.size, np.inf)
-    widths[3 : 3 + len(leakage)] = _LEAKAGE_UNCERTAINTY
+    rows = list(residuals)
+    model = _maximise(filtered, terms, amplitudes, amounts, rows, has_layer=False)
+    if not rows:
+        return model
+    # A layer is added only on evidence: a term that can only be positive pulls r down.
+    layer = layer_covariance(combinations.template(rows[-1]), geometry.lmax)
+    terms = [*model.terms, geometry.compress_covariance(layer)]
+    amplitudes = np.append(model.fit.amplitudes, 0)
+    trial, _ = _expand(filtered, terms, amplitudes, model.precision)
+    best = trial.peak(np.zeros(amplitudes.size))
+    if best[-1] <= 0 or trial.gain(best) < _EVIDENCE_FOR_LAYER:
+        return model
+    amplitudes = np.maximum(best, 0.1 * amplitudes)
+    return _maximise(filtered, terms, amplitudes, model.amounts, [*rows, rows[-1]], has_layer=True)
+
+
+def _maximise(
+    filtered: FilteredRows,
+    terms: list[Array],
+    amplitudes: Array,
+    amounts: Array,
+    template_rows: list[int],
+    has_layer: bool,
+) -> Model:
+    """`terms` hold the noise of `amounts`, and follow it as the weights settle."""
+    noise_power = filtered.noise_power(amounts)
     for _ in range(_MOST_ITERATIONS):
-        precision = Precision.of(total(terms, amplitudes), regressors)
-        amounts = precision.amounts(data)
-        widths[2] = np.hypot(_NOISE_UNCERTAINTY, _noise_scatter(filtered, amounts, precision))
-        bare, power_ratio = expand(data, terms, amplitudes, precision)
-        pull, stiffness = (1 - amplitudes) / widths**2, np.diag(widths**-2)
-        fit = Expansion(amplitudes, bare.gradient + pull, bare.information + stiffness)
-        amplitudes, gain = improve(fit, np.where(np.isinf(widths), power_ratio, 1))
-        if abs(filtered.noise_power(amounts) / noise_power - 1) > 0.2 * widths[2]:
+        precision = Precision.of(total(terms, amplitudes), filtered.regressors)
+        amounts = precision.amounts(filtered.data)
+        fit, power_ratio = _expand(filtered, terms, amplitudes, precision)
+        amplitudes, gain = improve(fit, power_ratio)
+        drift = abs(filtered.noise_power(amounts) / noise_power - 1)
+        if drift > 0.2 * _noise_uncertainty(filtered, precision):
             terms[2], noise_power = filtered.noise(amounts), filtered.noise_power(amounts)
         elif gain < _CONVERGED:
-            return Model(geometry, data, regressors, terms, list(residuals), fit, precision)
+            given = (filtered.geometry, filtered.data, filtered.regressors)
+            return Model(*given, terms, template_rows, has_layer, fit, precision)
     raise UntrustworthyError("no model of the CMB, the noise and a Galactic residual fits the maps")
+
+
+def _expand(
+    filtered: FilteredRows, terms: list[Array], amplitudes: Array, precision: Precision
+) -> tuple[Expansion, Array]:
+    """As `expand`, with Gaussian priors about 1 on the noise and the leakage."""
+    widths = np.full(amplitudes.size, np.inf)
+    widths[2] = _noise_uncertainty(filtered, precision)
+    if filtered.geometry.leakage is not None:
+        widths[3] = _LEAKAGE_UNCERTAINTY
+    bare, power_ratio = expand(filtered.data, terms, amplitudes, precision)
+    pull, stiffness = (1 - amplitudes) / widths**2, np.diag(widths**-2)
+    fit = Expansion(amplitudes, bare.gradient + pull, bare.information + stiffness)
+    return fit, np.where(np.isinf(widths), power_ratio, 1)
 
 
 def _residuals(combinations: Combinations, geometry: Geometry) -> dict[int, Array]:
@@ -127,8 +168,9 @@ def _first_guess(
     return r, max(np.mean(excess[-15:]) - r * spectra.tensor_bb[ell[-1]], 0.05 * known.mean())
 
 
-def _noise_scatter(filtered: FilteredRows, amounts: Array, precision: Precision) -> float:
-    """The relative error of the cleaned noise that comes from the error of the weights."""
+def _noise_uncertainty(filtered: FilteredRows, precision: Precision) -> float:
+    """The relative error of the cleaned noise, most of which comes from that of the weights."""
+    amounts, power = precision.amounts(filtered.data), filtered.noise_power
     steps = np.linalg.cholesky(precision.amount_covariance).T
-    changes = [filtered.noise_power(amounts + s) - filtered.noise_power(amounts - s) for s in steps]
-    return float(np.linalg.norm(changes) / 2 / filtered.noise_power(amounts))
+    changes = [(power(amounts + step) - power(amounts - step)) / 2 for step in steps]
+    return float(np.hypot(_NOISE_UNCERTAINTY, np.linalg.norm(changes) / power(amounts)))

@@ -1,17 +1,18 @@
-"""The covariance of what constant weights leave of a foreground whose SED varies over the sky.
+"""Covariances of what constant weights leave of the foregrounds.
 
-That residual is a template's Q and U times a Gaussian scalar field g. Unlike the CMB it is
-brightest where the Galaxy is, which is how the data tell the two apart.
+Each is that of a known map times a Gaussian field. Unlike the CMB, such a product is brightest
+where the Galaxy is, which is how the data tell the two apart.
 """
 
 from dataclasses import dataclass
 from functools import lru_cache
+from math import isqrt
 
 import ducc0
 import numpy as np
 
 from bilc.core.grid import Grid, gauss_legendre_grid
-from bilc.core.harmonics import from_modes, multipoles
+from bilc.core.harmonics import from_modes, multipoles, scale
 from bilc.core.types import Array
 from bilc.ilc.harmonic_data import ell_of
 
@@ -19,19 +20,13 @@ FIELD_LMAX = 64
 # The slope of C_l^g, against the template's last multipole. Where the template lacks small
 # scales, g's must stand in for them. Half a unit moves A_lens by about 1 sigma, and r by 0.1.
 _SLOPES = {32: -2.3, FIELD_LMAX: -2.9}
+_LAYER_SLOPE = -2.5
+_LAYER_MARGIN = 10  # multipoles past lmax from which a layer's modes still reach the data
 _ROUNDING = 1e-5  # keeps a single-precision product positive definite
 
-
-@dataclass(frozen=True, eq=False)
-class _Tables:
-    """Harmonics on a grid, each as a function of the ring times a wave around it."""
-
-    grid: Grid
-    wave_of_mode: Array  # (n_mode,)
-    b_rings: Array  # (2, n_mode, n_ring), for Q and U
-    b_waves: Array  # (2, n_wave, n_phi)
-    field_rings: list[Array]  # for each of g's waves, (n_l, n_ring), times rms and pixel area
-    field_waves: Array  # (n_wave, n_phi)
+# Harmonics that share one wave around the rings: that wave for Q and U, (2, n_phi), and their
+# profiles across the rings, (n_harmonic, 2, n_ring).
+_Family = tuple[Array, Array]
 
 
 def field_spectrum(template_lmax: int) -> Array:
@@ -40,19 +35,64 @@ def field_spectrum(template_lmax: int) -> Array:
     return (np.arange(FIELD_LMAX + 1.0) + 2) ** slope
 
 
+def layer_spectrum(lmax: int) -> Array:
+    """Of the E and of the B modes of a second layer, before the Galaxy's brightness shapes it."""
+    return np.maximum(np.arange(lmax + _LAYER_MARGIN + 1.0), 2) ** _LAYER_SLOPE
+
+
 def residual_covariance(template: Array, lmax: int) -> Array:
-    """Covariance of the B modes, 2 <= l <= lmax, of g times the (2, n_mode) `template`."""
+    """For an SED that varies over the sky: the (2, n_mode) `template` times a scalar field g.
+
+    The covariance is of the B modes with 2 <= l <= lmax, and has a mean diagonal of 1.
+    """
+    tables, qu = _on_grid(template, lmax)
+    return _covariance(tables, qu, tables.scalar_field)
+
+
+def layer_covariance(template: Array, lmax: int) -> Array:
+    """For a second layer of emission: as bright as `template`, but with angles of its own."""
+    tables, qu = _on_grid(template, lmax)
+    return _covariance(
+        tables, brightness(qu, tables.grid, tables.template_lmax), tables.layer_field
+    )
+
+
+def brightness(qu: Array, grid: Grid, lmax: int) -> Array:
+    """The polarised intensity, smoothed so that it has no power left at `lmax`."""
+    alm = grid.quadrature(np.hypot(*qu)[None], 0, lmax)
+    return grid.synthesis(scale(alm, np.exp(-0.5 * (3 * np.arange(lmax + 1) / lmax) ** 2)), 0)
+
+
+@dataclass(frozen=True, eq=False)
+class _Tables:
+    """The data's B harmonics and the fields' harmonics, on a grid that sums products exactly."""
+
+    grid: Grid
+    template_lmax: int
+    wave_of_mode: Array  # (n_mode,)
+    b_waves: Array  # (n_wave, 2, n_phi)
+    b_profiles: Array  # (n_mode, 2, n_ring)
+    scalar_field: list[_Family]
+    layer_field: list[_Family]
+
+
+def _on_grid(template: Array, lmax: int) -> tuple[_Tables, Array]:
     template = template[:, : (FIELD_LMAX + 1) ** 2]
-    tables = _tables(lmax, int(np.sqrt(template.shape[1])) - 1)
-    qu = tables.grid.synthesis(from_modes(template / np.abs(template).max()), 2)
-    rings = qu.reshape(2, 1, tables.grid.theta.size, -1).astype(np.float32)
-    overlaps = np.tensordot(tables.field_waves, rings * tables.b_waves[:, :, None], (1, 3))
-    coupling = np.empty(((FIELD_LMAX + 1) ** 2, tables.wave_of_mode.size), np.float32)
-    start = 0
-    for overlap, field_rings in zip(overlaps, tables.field_rings):
-        along_rings = np.einsum("skr,skr->kr", overlap[:, tables.wave_of_mode], tables.b_rings)
-        np.matmul(field_rings, along_rings.T, out=coupling[start : start + len(field_rings)])
-        start += len(field_rings)
+    tables = _tables(lmax, isqrt(template.shape[1]) - 1)
+    return tables, tables.grid.synthesis(from_modes(template / np.abs(template).max()), 2)
+
+
+def _covariance(tables: _Tables, known: Array, field: list[_Family]) -> Array:
+    """Sums around the rings first, which is far quicker than one transform a mode."""
+    rings = known.reshape(len(known), tables.grid.theta.size, -1).astype(np.float32)
+    waves = np.transpose([wave for wave, _ in field], (1, 2, 0))
+    overlaps = np.moveaxis((rings * tables.b_waves[:, :, None]) @ waves, -1, 0).copy()
+    rows = []
+    for overlap, (_, profiles) in zip(overlaps, field):
+        across = overlap[tables.wave_of_mode]
+        across *= tables.b_profiles
+        rows.append(profiles.reshape(len(profiles), -1) @ across.reshape(len(across), -1).T)
+    coupling = np.vstack(rows)
     covariance = (coupling.T @ coupling).astype(float)
     covariance[np.diag_indices_from(covariance)] *= 1 + _ROUNDING
     return covariance / covariance.diagonal().mean()
@@ -61,37 +101,41 @@ def residual_covariance(template: Array, lmax: int) -> Array:
 @lru_cache(maxsize=2)
 def _tables(lmax: int, template_lmax: int) -> _Tables:
     grid = gauss_legendre_grid(lmax + template_lmax + FIELD_LMAX)
-    n_phi = int(grid.nphi[0])
     ell = ell_of(2, lmax)
     wave_of_mode = np.arange(ell.size) + 4 - ell**2
-    q_rings, u_rings = _ring_functions(grid, lmax, 2)[:, ell, (wave_of_mode + 1) // 2]
-    b_waves = _waves(lmax, n_phi)
-    rms = np.sqrt(field_spectrum(template_lmax))
-    field = _ring_functions(grid, FIELD_LMAX, 0)[0].real * rms[:, None, None] * grid.pixel_area
+    b_waves, b_profiles = _harmonics(grid, lmax, "B")
+
+    def families(kind: str, cl: Array) -> list[_Family]:
+        waves, profiles = _harmonics(grid, cl.size - 1, kind)
+        profiles *= np.sqrt(cl)[:, None, None, None] * grid.pixel_area
+        return [
+            (wave, profiles[(i + 1) // 2 :, (i + 1) // 2].copy()) for i, wave in enumerate(waves)
+        ]
+
     return _Tables(
         grid,
+        template_lmax,
         wave_of_mode,
-        np.array([q_rings.imag, u_rings.real], np.float32),
-        np.array([-b_waves.imag, b_waves.real], np.float32),
-        [field[m:, m].astype(np.float32) for m in (np.arange(2 * FIELD_LMAX + 1) + 1) // 2],
-        _waves(FIELD_LMAX, n_phi).real.astype(np.float32),
+        b_waves,
+        b_profiles[ell, (wave_of_mode + 1) // 2],
+        families("scalar", field_spectrum(template_lmax)),
+        families("E", layer_spectrum(lmax)) + families("B", layer_spectrum(lmax)),
     )
 
 
-def _ring_functions(grid: Grid, lmax: int, spin: int) -> Array:
-    """(n_field, l, m, n_ring): the harmonics at zero longitude. For spin 2, those of B."""
-    functions = []
+def _harmonics(grid: Grid, lmax: int, kind: str) -> tuple[Array, Array]:
+    """The real modes' waves, (2 lmax + 1, 2, n_phi), and profiles, (l, m, 2, n_ring)."""
+    # The phase, in Q and in U, of a mode's complex profile.
+    phases = np.array({"scalar": [1, 1], "E": [1, 1j], "B": [1j, 1]}[kind])[:, None]
+    spin = 0 if kind == "scalar" else 2
+    profiles = []
     for degree in range(lmax + 1):
         alm = np.zeros((2 if spin else 1, multipoles(lmax).size), complex)
-        alm[-1] = multipoles(lmax) == degree
-        functions.append(ducc0.sht.alm2leg(alm=alm, lmax=lmax, theta=grid.theta, spin=spin))
-    return np.transpose(functions, (1, 0, 3, 2))
-
-
-def _waves(lmax: int, n_phi: int) -> Array:
-    """Their real parts are how the 2 lmax + 1 real modes of a multipole vary with longitude."""
-    index = np.arange(2 * lmax + 1)
+        alm[int(kind == "B")] = multipoles(lmax) == degree
+        profiles.append(ducc0.sht.alm2leg(alm=alm, lmax=lmax, theta=grid.theta, spin=spin))
+    index, n_phi = np.arange(2 * lmax + 1), int(grid.nphi[0])
     amplitude = np.where(index == 0, 1, np.sqrt(2) * np.where(index % 2, 1, 1j))
-    return amplitude[:, None] * np.exp(
-        2j * np.pi * np.outer((index + 1) // 2, range(n_phi)) / n_phi
-    )
+    turns = np.outer((index + 1) // 2, np.arange(n_phi)) / n_phi
+    waves = (amplitude[:, None] * np.exp(2j * np.pi * turns))[:, None] * phases
+    real_profiles = (np.transpose(profiles, (0, 3, 1, 2)) / phases).real
+    return waves.real.astype(np.float32), real_profiles.astype(np.float32)

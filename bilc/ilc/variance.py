@@ -88,6 +88,11 @@ class Expansion:
         target = scipy.linalg.solve_triangular(root, self.gradient / norm, trans="T")
         return lowest + nnls(root, target + root @ ((self.amplitudes - lowest) * norm))[0] / norm
 
+    def gain(self, amplitudes: Array) -> float:
+        """The rise in ln L on moving to `amplitudes`."""
+        step = amplitudes - self.amplitudes
+        return float(self.gradient @ step - step @ self.information @ step / 2)
+
     def covariance(self, directions: Array) -> Array:
         """Of the amplitudes' moves along the rows of `directions`, with no other move allowed."""
         information = directions @ self.information @ directions.T
@@ -118,8 +123,7 @@ def improve(expansion: Expansion, power_ratio: Array) -> tuple[Array, float]:
     """
     current = expansion.amplitudes
     proposed = expansion.peak(0.1 * current)
-    step = proposed - current
-    gain = float(expansion.gradient @ step - step @ expansion.information @ step / 2)
+    gain = expansion.gain(proposed)
     if power_ratio.max() > 2.5:
         proposed = np.maximum(proposed, current * power_ratio)
     return proposed, gain

@@ -81,6 +81,8 @@ def realise(run: Mapping[str, Any], realisation: int) -> Outcome:
         return Outcome(sky.r, None, refusal=str(error))
     posterior = _run_posterior(samples.likelihood, templates, priors)
     extras = {"A_lens": posterior.mean_a_lens()}
+    if "has_layer" in samples.diagnostics:
+        extras["second_layer"] = float(samples.diagnostics["has_layer"])
     if settings.method == "paper":
         sliced = summarise(posterior.r, posterior.sliced_r())
         covered = float(sliced.lower <= sky.r <= sliced.upper)

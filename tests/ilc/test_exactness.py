@@ -11,7 +11,14 @@ from bilc.core.grid import gauss_legendre_grid
 from bilc.core.harmonics import from_modes, mode_multipoles, to_modes
 from bilc.ilc.bayesian import build_model
 from bilc.ilc.gibbs import sample_coupled
-from bilc.ilc.residual import FIELD_LMAX, field_spectrum, residual_covariance
+from bilc.ilc.residual import (
+    FIELD_LMAX,
+    brightness,
+    field_spectrum,
+    layer_covariance,
+    layer_spectrum,
+    residual_covariance,
+)
 from bilc.ilc.sky import CoupledModes
 
 SPECTRA = bilc.fiducial_spectra()
@@ -83,6 +90,19 @@ def test_residual_covariance_against_one_transform_a_mode():
     assert np.allclose(
         residual_covariance(template, 6), wanted / wanted.diagonal().mean(), atol=1e-4
     )
+
+
+def test_layer_covariance_against_one_transform_a_mode():
+    template = np.random.default_rng(0).standard_normal((2, 11**2)) * (mode_multipoles(10) > 1)
+    grid = gauss_legendre_grid(FIELD_LMAX + 16)
+    shape = brightness(grid.synthesis(from_modes(template), 2), grid, 10)
+    alm = from_modes(np.diag(np.sqrt(layer_spectrum(6)[mode_multipoles(16)])))
+    fields = grid.synthesis(
+        np.vstack([np.stack(pair, 1) for pair in ((alm, 0 * alm), (0 * alm, alm))]), 2
+    )
+    coupling = to_modes(grid.quadrature(fields * shape, 2, 6))[:, 1, 4:]
+    wanted = coupling.T @ coupling
+    assert np.allclose(layer_covariance(template, 6), wanted / wanted.diagonal().mean(), atol=1e-4)
 
 
 def test_masked_covariance_describes_masked_simulations():
