@@ -134,7 +134,10 @@ def require_channel_count(count: int) -> None:
 
 def is_missing(values: Array) -> Array:
     """True for NaN, infinite and UNSEEN pixels."""
-    return ~(np.abs(values) < 0.1 * -UNSEEN)
+    largest = 0.1 * -UNSEEN
+    if -largest < values.min() and values.max() < largest:  # the usual case, without temporaries
+        return np.zeros(values.shape, bool)
+    return ~(np.abs(values) < largest)
 
 
 def clear_missing(values: Array, mask: Array | None, source: object) -> Array:

@@ -3,8 +3,6 @@
 import numpy as np
 
 from bilc.core.cmb import fiducial_spectra
-from bilc.core.errors import InputError
-from bilc.core.limits import MAX_MASKED_LMAX
 from bilc.core.maps import Maps
 from bilc.core.types import Array
 from bilc.ilc.blackwell_rao import BlackwellRao, fit_marginals
@@ -26,8 +24,6 @@ _COUPLED_LMAX = 32  # the cost of treating modes jointly grows as its sixth powe
 def build_model(maps: Maps, lmax: int) -> tuple[Model, Denoised, dict[str, Array]]:
     """Fit the model, and test it. Raises `UntrustworthyError` if the data contradict it."""
     data = reduce_maps(maps, lmax, max(lmax, FIELD_LMAX))
-    if data.mask is not None and lmax > MAX_MASKED_LMAX:
-        raise InputError(f"lmax {lmax} is above the limit of {MAX_MASKED_LMAX} for a masked sky")
     spectra = fiducial_spectra()
     denoised = denoise(combine(data))
     diagnostics = check_combinations(denoised.combinations)

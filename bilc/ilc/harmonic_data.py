@@ -8,6 +8,7 @@ from scipy.optimize import nnls
 from bilc.core.errors import InputError
 from bilc.core.grid import healpix_grid
 from bilc.core.harmonics import cross_spectra, mode_multipoles, scale, to_modes
+from bilc.core.limits import MAX_MASKED_LMAX
 from bilc.core.maps import ChannelMap, Maps, unmasked
 from bilc.core.progress import progress
 from bilc.core.resolution import analyse, regrade
@@ -68,6 +69,8 @@ def reduce_maps(maps: Maps, lmax: int, wanted_reach: int) -> HarmonicData:
     reach = max(lmax, min(_reach(item, wanted_reach) for item in maps.channel_maps))
     nside = min(item.nside for item in maps.channel_maps)
     mask = _used_pixels(maps, nside)
+    if mask is not None and lmax > MAX_MASKED_LMAX:
+        raise InputError(f"lmax {lmax} is above the limit of {MAX_MASKED_LMAX} for a masked sky")
     fsky = 1.0 if mask is None else mask.mean()
     modes, noise, patterns = [], [], []
     for item in progress(maps.channel_maps, "harmonic transforms"):
@@ -107,7 +110,7 @@ def _used_pixels(maps: Maps, nside: int) -> Array | None:
 
 def _transform(item: ChannelMap, mask: Array | None, lmax: int) -> Array:
     if mask is None:
-        return analyse(item.load(), 2, lmax)
+        return analyse(np.asarray(item.load(), float), 2, lmax)
     kept = np.where(unmasked(mask, item.nside), item.load(), 0)
     return healpix_grid(item.nside).quadrature(kept, 2, lmax)
 

@@ -93,9 +93,7 @@ def load_instrument(instrument: str | Path | Sequence[dict]) -> tuple[Channel, .
     if path.suffix.lower() in (".yaml", ".yml"):
         content = read_yaml(path)
     else:
-        table = read_table(path)
-        if len(table) not in (3, len(_COLUMNS)):
-            raise InputError(f"{path}: expected the first three or all of {', '.join(_COLUMNS)}")
+        table = read_table(path, _COLUMNS, optional=2)
         content = {"channels": [dict(zip(_COLUMNS, row)) for row in table.T.tolist()]}
     with paths_relative_to(path.parent):
         return to_channels(parse(_InstrumentTable, content, path).channels)

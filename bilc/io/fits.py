@@ -107,7 +107,8 @@ def _temperature_column(names: list[str]) -> list[str]:
 
 def _in_uk_cmb(found: FitsMap, band: Bandpass | None, declared: str | None) -> FitsMap:
     for values, unit in zip(found.values, found.units):
-        np.multiply(values, to_uk_cmb(unit, declared, band), out=values, where=~is_missing(values))
+        if (factor := to_uk_cmb(unit, declared, band)) != 1:
+            np.multiply(values, factor, out=values, where=~is_missing(values))
     return found
 
 
@@ -145,9 +146,11 @@ def _from_table(
     if ordering != "RING":
         nested = pixels if partial else np.arange(n_pixel)
         pixels = ducc0.healpix.Healpix_Base(nside, "NEST").nest2ring(nested)
-    values = np.full((len(chosen), n_pixel), UNSEEN)
+    values = np.empty((len(chosen), n_pixel))
+    if partial:
+        values.fill(UNSEEN)
     for row, name in zip(values, chosen):
-        row[pixels] = table.data[name].ravel()
+        row[pixels] = table.data[name].reshape(-1)
     # Many writers label only the first column, or the whole file.
     general = [table.columns[int(partial)].unit, header.get("BUNIT"), header.get("UNITS")]
     units = tuple(

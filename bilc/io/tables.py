@@ -15,41 +15,81 @@ from bilc.io.store import atomic_path, reading
 
 _LOWEST_GHZ, _HIGHEST_GHZ = 0.1, 5000
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
+# How headers name the columns, the most specific first.
+_TITLES = {
+    "knee_slope": "slope|alpha",
+    "knee": "knee",
+    "depth_uk_arcmin": "depth|noise|sens|k.?arcmin",
+    "fwhm_arcmin": "fwhm|beam",
+    "frequency_ghz": "freq|ghz",
+    "GHz": "freq|ghz",
+    "l": r"^\W*(l|ell|multipole)\W*$",
+    "lensing C_l": "lens",
+}
 
 
-def read_table(path: Path, columns: Sequence[str] | None = None) -> Array:
+def read_table(path: Path, columns: Sequence[str], optional: int = 0) -> Array:
     """The numbers below any titles, as (n_column, n_row), sorted by the first column.
 
-    `columns` names what the file must hold. Commas, semicolons, tabs or spaces separate values.
+    `columns` names what the file holds, in that order unless its header gives another. The last
+    `optional` of them may be absent. Commas, semicolons, tabs or spaces separate values.
     """
-    rows: list[list[float]] = []
     with reading(path):
-        for number, line in enumerate(path.read_text("utf-8-sig").splitlines(), 1):
-            cells = _cells(line)
-            numeric = [bool(_NUMBER.fullmatch(cell)) for cell in cells]
-            is_title = not rows and not (cells and re.match(r"[-+.]?\d[\d.,eE+-]*$", cells[0]))
-            if not cells or is_title:
-                continue
-            if not all(numeric):
-                raise InputError(f"line {number}: {cells[numeric.index(False)]!r} is not a number")
-            expected = len(columns) if columns else len(rows[0] if rows else cells)
-            if len(cells) != expected:
-                names = f" ({', '.join(columns)})" if columns else ""
-                raise InputError(f"line {number} has {len(cells)} values, not {expected}{names}")
-            rows.append([float(cell) for cell in cells])
-        if not rows:
-            raise InputError("holds no rows of numbers")
-    return np.unique(rows, axis=0).T
+        text = path.read_text("utf-8-sig").splitlines()
+        lines = [(number, cells) for number, line in enumerate(text, 1) if (cells := _cells(line))]
+        start = next((i for i, (_, cells) in enumerate(lines) if not _words(cells)), None)
+        if start is None:
+            raise InputError("holds no rows that are all numbers")
+        width = len(lines[start][1])
+        width = len(columns) if width == len(columns) else len(columns) - optional
+        while start and _is_damaged_row(lines[start - 1][1], width):
+            start -= 1
+        for number, cells in lines[start:]:
+            if _words(cells):
+                raise InputError(f"line {number}: {_words(cells)[0]!r} is not a number")
+            if len(cells) != width:
+                names = ", ".join(columns[:width])
+                raise InputError(f"line {number} has {len(cells)} values, not {width} ({names})")
+    above = [line for line in text[: lines[start][0] - 1] if line.strip()]
+    order = _order(above[-1] if above else "", columns[:width])
+    return np.unique(np.array([cells for _, cells in lines[start:]], float)[:, order], axis=0).T
 
 
 def _cells(line: str) -> list[str]:
-    content = line.partition("#")[0].replace("\N{MINUS SIGN}", "-").strip()
+    content = _COMMENT.split(line)[0].replace("\N{MINUS SIGN}", "-").replace('"', "").strip()
     if content.startswith(("%", "!")):
         return []
     if ";" in content:  # where semicolons separate, commas are decimal marks
         content = content.replace(",", ".")
-    content = content.replace('"', "").rstrip(",; \t")
-    return re.split(r"\s*[,;]\s*|\s+", content.strip()) if content else []
+    # Between tabs, a comma inside a number stays there and is refused: 1,050 is ambiguous.
+    separator = r"\s*[,;]?\s+|;" if "\t" in content else r"\s*[,;]\s*|\s+"
+    content = content.rstrip(",; \t")
+    return re.split(separator, content) if content else []
+
+
+def _words(cells: list[str]) -> list[str]:
+    return [cell for cell in cells if not _NUMBER.fullmatch(cell)]
+
+
+def _is_damaged_row(cells: list[str], width: int) -> bool:
+    """Such a line above the numbers must not pass for a title."""
+    numbers = len(cells) - len(_words(cells))
+    return numbers >= width or (numbers > 0 and len(cells) <= width)
+
+
+def _order(header: str, columns: Sequence[str]) -> list[int]:
+    """Where each column is. Those that the header does not name keep their order."""
+    content = header.strip("#%! \t").lower()
+    titles = re.split(r"[,;\t]", content) if re.search(r"[,;\t]", content) else content.split()
+    free, found = list(range(len(columns))), {}
+    for name in sorted(set(columns) & set(_TITLES), key=list(_TITLES).index):
+        matches = [
+            i for i in free if len(titles) == len(columns) and re.search(_TITLES[name], titles[i])
+        ]
+        if len(matches) == 1:
+            found[name] = free.pop(free.index(matches[0]))
+    return [found[name] if name in found else free.pop(0) for name in columns]
 
 
 def read_spectrum(path: Path, name: str = "C_l") -> Array:

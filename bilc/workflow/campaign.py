@@ -1,142 +1,36 @@
 """Many realisations of a run, across cores or MPI ranks, resumably."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
-from typing import Annotated, Any
-
-from pydantic import Field
 
 from bilc.core.errors import InputError
-from bilc.core.limits import MAX_REALISATIONS
 from bilc.core.progress import progress
-from bilc.core.settings import InputPath, Settings, parse, paths_relative_to
-from bilc.io.store import fingerprint, load_arrays, save_arrays
+from bilc.core.settings import paths_relative_to
+from bilc.io.store import load_arrays, save_arrays
 from bilc.io.tables import write_csv
-from bilc.io.yaml_file import read_yaml
+from bilc.workflow.campaign_file import Case
 from bilc.workflow.campaign_table import as_text_table, summary_row
 from bilc.workflow.outcome import Outcome, load_outcome, save_outcome
 from bilc.workflow.parallel import mpi_world, parallel_map
-from bilc.workflow.run_file import overridden, plugin_options
-
-_Count = Annotated[int, Field(ge=1, le=MAX_REALISATIONS)]
-_MODEL_BLOCKS = ("theory", "likelihood", "params", "prior")
-# Each route's plugin, and its modules with `run_settings` and `realise`, and `campaign_figures`.
-_ROUTES = {
-    "CrossSpectra": ("cross_spectra", "cross_spectra_figures"),
-    "BayesianILC": ("blind_posterior", "blind_campaign_figures"),
-}
-
-
-class _Changes(Settings):
-    """Changes to a run file. `simulation` is short for that block of the route's plugin."""
-
-    simulation: dict[str, Any] | None = None
-    theory: dict[str, Any] | None = None
-    likelihood: dict[str, Any] | None = None
-    params: dict[str, Any] | None = None
-
-    def applied(self, run: dict[str, Any], source: Path) -> dict[str, Any]:
-        run = overridden(run, self.model_dump(include=set(_MODEL_BLOCKS), exclude_none=True))
-        if self.simulation is None:
-            return run
-        plugin = _plugin(run, source)
-        block = "theory" if plugin == "BayesianILC" else "likelihood"
-        return overridden(
-            run, {block: {f"cobaya_plugins.{plugin}": {"simulation": self.simulation}}}
-        )
-
-
-class _CaseEntry(_Changes):
-    run: InputPath | None = None
-    realisations: _Count | None = None
-
-
-class _CampaignFile(_Changes):
-    run: InputPath
-    realisations: _Count = 100
-    cases: Annotated[dict[str, _CaseEntry | None], Field(min_length=1)] | None = None
-
-
-@dataclass(frozen=True, eq=False)
-class Case:
-    """One run file, with its changes. `folders` are where its paths are looked up."""
-
-    name: str
-    run: dict[str, Any]
-    realisations: int
-    folders: tuple[Path, ...]
-
-    @property
-    def plugin(self) -> str:
-        return _plugin(self.run, self.name)
-
-    def module(self, role: int) -> ModuleType:
-        return import_module(f"bilc.workflow.{_ROUTES[self.plugin][role]}")
-
-    def fingerprint(self) -> str:
-        """Checks the settings too, so that no campaign starts on a misspelt one."""
-        with paths_relative_to(*self.folders):
-            settings = self.module(0).run_settings(self.run)
-        templates = plugin_options(self.run, "BModeTemplates")
-        return fingerprint(settings, templates, self.run.get("params"))
-
-    def path(self, folder: Path, realisation: int) -> Path:
-        return folder / "realisations" / f"{fingerprint(self.name)[:12]}-{realisation:05d}.npz"
-
-
-def _plugin(run: Mapping[str, Any], source: object) -> str:
-    used = [plugin for plugin in _ROUTES if plugin_options(run, plugin) is not None]
-    if len(used) != 1:
-        raise InputError(f"{source}: a campaign needs exactly one of {' and '.join(_ROUTES)}")
-    return used[0]
-
-
-def read_campaign(path: Path, realisations: int | None = None) -> list[Case]:
-    """A campaign file, or a plain run file as a campaign of one case."""
-    content = read_yaml(path)
-    content = {"run": path.name} if "run" not in content and "likelihood" in content else content
-    with paths_relative_to(path.parent):
-        campaign = parse(
-            _CampaignFile,
-            content | ({"realisations": realisations} if realisations is not None else {}),
-            path,
-        )
-    cases = []
-    for name, given in (campaign.cases or {campaign.run.stem: None}).items():
-        entry = given or _CaseEntry()
-        run_file = entry.run or campaign.run
-        run = {
-            block: value for block, value in read_yaml(run_file).items() if block in _MODEL_BLOCKS
-        }
-        run = entry.applied(campaign.applied(run, run_file), run_file)
-        count = min(entry.realisations or campaign.realisations, realisations or MAX_REALISATIONS)
-        cases.append(Case(name, run, count, (Path(), path.parent, run_file.parent)))
-    return cases
 
 
 def run_campaign(cases: list[Case], folder: Path, workers: int | None = None) -> str:
     """Finish the missing realisations, write the table and the figures, and return the table."""
-    world = mpi_world()
-    if world is None or world.rank == 0:
-        _claim(folder, cases)
-        pending = list(_pending(cases, folder))
-    if world is not None:
-        pending = world.bcast(pending if world.rank == 0 else None)[world.rank :: world.size]
-    finished = parallel_map(
-        partial(_run_realisation, cases, folder), pending, 1 if world else workers
-    )
-    for _ in progress(finished, "realisations", len(pending)):
-        pass
-    if world is not None:
-        world.barrier()
-        if world.rank:
-            return ""
-    return _report(cases, folder)
+    with mpi_world() as world:
+        is_root, pending = world is None or world.rank == 0, []
+        if is_root:
+            _claim(folder, cases)
+            pending = list(_pending(cases, folder))
+        if world is not None:
+            pending, workers = world.bcast(pending)[world.rank :: world.size], 1
+        finished = parallel_map(partial(_run_realisation, cases, folder), pending, workers)
+        for _ in progress(finished, "realisations", len(pending)) if is_root else finished:
+            pass
+        if world is not None:
+            world.barrier()
+    return _report(cases, folder) if is_root else ""
 
 
 def _claim(folder: Path, cases: list[Case]) -> None:

@@ -76,7 +76,8 @@ def clean_command(source: Path, changes: Mapping[str, Any], output: Path, force:
 def campaign_command(
     file: Path, output: Path | None, realisations: int | None, workers: int | None
 ) -> str:
-    from bilc.workflow.campaign import read_campaign, run_campaign
+    from bilc.workflow.campaign import run_campaign
+    from bilc.workflow.campaign_file import read_campaign
 
     folder = output or Path("output") / file.stem
     table = run_campaign(read_campaign(file, realisations), folder, workers)

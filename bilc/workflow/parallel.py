@@ -2,7 +2,9 @@
 
 import multiprocessing
 import os
+import sys
 import threading
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
@@ -70,13 +72,20 @@ def parallel_map(
         pool.shutdown(cancel_futures=True)
 
 
-def mpi_world() -> Any:
-    """The communicator if this process is one of several under mpirun, and otherwise None."""
+@contextmanager
+def mpi_world() -> Iterator[Any]:
+    """Yield the communicator under mpirun, and otherwise None. An error stops every rank."""
     sizes = [os.environ.get(name, "1") for name in ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")]
     if sizes == ["1", "1"] and "PMIX_RANK" not in os.environ:
-        return None
+        yield None
+        return
     try:
-        from mpi4py import MPI
+        from mpi4py.MPI import COMM_WORLD
     except ImportError as error:
         raise InputError('running under mpirun needs mpi4py: pip install ".[mpi]"') from error
-    return MPI.COMM_WORLD if MPI.COMM_WORLD.size > 1 else None
+    try:
+        yield COMM_WORLD
+    except Exception as error:  # the other ranks would wait for this one for ever
+        text = f"bilc: error: {error}" if isinstance(error, InputError) else traceback.format_exc()
+        print(text, file=sys.stderr, flush=True)
+        COMM_WORLD.Abort(1)

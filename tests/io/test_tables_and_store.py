@@ -11,6 +11,7 @@ SAME_TABLE = {
     "from 1, tabs and a header": "ell\tb_l\n1\t1\n2\t1\n3\t0.5\n4\t0.25\n",
     "csv from Windows": '\ufeffBeam at 90 GHz,\r\n"l","b"\r\n2,1\r\n3,"0.5"\r\n4,0.25\r\n,\r\n',
     "semicolons": "l;b\n2;1\n3;0,5\n4;0,25\n",
+    "columns the other way": "90 GHz beam\n# b_l ell\n1 2\n0.5 3\n0.25 4\n",
     "descending": "4 0.25\n3 0.5\n2 1\n",
 }
 
@@ -28,6 +29,9 @@ def test_table_forms(tmp_path, form):
         (read_beam, "2 1 1\n3 1 1\n", "has 3 values"),
         (read_beam, "2 50\n3 49\n", "normalise"),
         (read_spectrum, "2 1\n3 nan\n", "line 2: 'nan' is not a number"),
+        (read_spectrum, "n/a,1\n3,1\n", "line 1: 'n/a' is not a number"),
+        (read_spectrum, "2\t1,050\n3\t1\n", "'1,050' is not a number"),
+        (read_spectrum, "#DIV/0!,1\n3,1\n", "'#DIV/0!' is not a number"),
         (read_spectrum, "10 1\n11 1\n", "from 0, 1 or 2"),
         (read_spectrum, "2 1\n2 3\n", "twice"),
         (read_bandpass, "9e10 1\n1e11 1\n", "not GHz"),
@@ -41,7 +45,9 @@ def test_ambiguous_tables_are_refused(tmp_path, reader, text, cause):
 
 
 def test_an_instrument_from_a_table(tmp_path):
-    (tmp_path / "mine.csv").write_text("GHz,FWHM,depth\n150,10,3\n90,20,4\n")
+    (tmp_path / "mine.csv").write_text(
+        "Depth [uK arcmin],Band (GHz),Beam FWHM\n3,150,10\n4,90,20\n"
+    )
     channels = bilc.load_instrument(tmp_path / "mine.csv")
     assert [(c.name, c.fwhm_arcmin, c.depth_uk_arcmin) for c in channels] == [
         ("090", 20, 4),

@@ -10,7 +10,8 @@ from scipy.stats import norm
 
 import bilc
 from bilc.core.posterior import Summary
-from bilc.workflow.campaign import read_campaign, run_campaign
+from bilc.workflow.campaign import run_campaign
+from bilc.workflow.campaign_file import read_campaign
 from bilc.workflow.campaign_table import summary_row
 from bilc.workflow.outcome import Outcome, load_outcome
 
@@ -79,6 +80,9 @@ def test_killed_and_mpi_campaigns_match_a_serial_one(tmp_path, repository, comma
         run_campaign(
             read_campaign(write_campaign(tmp_path, repository, r=0.02)), tmp_path / "serial"
         )
+    assert "other settings" in command(
+        "mpirun", "-n", 2, "bilc", "campaign", path, "-o", "mpi", fails=True
+    )
     assert results(tmp_path / "serial") == wanted
 
 

@@ -1,0 +1,112 @@
+"""Campaign files: a run file, and the cases that vary it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from bilc.core.errors import InputError
+from bilc.core.limits import MAX_REALISATIONS
+from bilc.core.settings import InputPath, Settings, parse, paths_relative_to
+from bilc.io.store import fingerprint
+from bilc.io.yaml_file import read_yaml
+from bilc.workflow.run_file import overridden, plugin_options
+
+_Count = Annotated[int, Field(ge=1, le=MAX_REALISATIONS)]
+_MODEL_BLOCKS = ("theory", "likelihood", "params", "prior")
+# Each route's plugin, and its modules with `run_settings` and `realise`, and `campaign_figures`.
+_ROUTES = {
+    "CrossSpectra": ("cross_spectra", "cross_spectra_figures"),
+    "BayesianILC": ("blind_posterior", "blind_campaign_figures"),
+}
+
+
+class _Changes(Settings):
+    """Changes to a run file. `simulation` is short for that block of the route's plugin."""
+
+    simulation: dict[str, Any] | None = None
+    theory: dict[str, Any] | None = None
+    likelihood: dict[str, Any] | None = None
+    params: dict[str, Any] | None = None
+
+    def applied(self, run: dict[str, Any], source: Path) -> dict[str, Any]:
+        run = overridden(run, self.model_dump(include=set(_MODEL_BLOCKS), exclude_none=True))
+        if self.simulation is None:
+            return run
+        plugin = _plugin(run, source)
+        block = "theory" if plugin == "BayesianILC" else "likelihood"
+        return overridden(
+            run, {block: {f"cobaya_plugins.{plugin}": {"simulation": self.simulation}}}
+        )
+
+
+class _CaseEntry(_Changes):
+    run: InputPath | None = None
+    realisations: _Count | None = None
+
+
+class _CampaignFile(_Changes):
+    run: InputPath
+    realisations: _Count = 100
+    cases: Annotated[dict[str, _CaseEntry | None], Field(min_length=1)] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One run file, with its changes. `folders` are where its paths are looked up."""
+
+    name: str
+    run: dict[str, Any]
+    realisations: int
+    folders: tuple[Path, ...]
+
+    @property
+    def plugin(self) -> str:
+        return _plugin(self.run, self.name)
+
+    def module(self, role: int) -> ModuleType:
+        return import_module(f"bilc.workflow.{_ROUTES[self.plugin][role]}")
+
+    def fingerprint(self) -> str:
+        """Checks the settings too, so that no campaign starts on a misspelt one."""
+        with paths_relative_to(*self.folders):
+            settings = self.module(0).run_settings(self.run)
+        templates = plugin_options(self.run, "BModeTemplates")
+        return fingerprint(settings, templates, self.run.get("params"))
+
+    def path(self, folder: Path, realisation: int) -> Path:
+        return folder / "realisations" / f"{fingerprint(self.name)[:12]}-{realisation:05d}.npz"
+
+
+def _plugin(run: Mapping[str, Any], source: object) -> str:
+    used = [plugin for plugin in _ROUTES if plugin_options(run, plugin) is not None]
+    if len(used) != 1:
+        raise InputError(f"{source}: a campaign needs exactly one of {' and '.join(_ROUTES)}")
+    return used[0]
+
+
+def read_campaign(path: Path, realisations: int | None = None) -> list[Case]:
+    """A campaign file, or a plain run file as a campaign of one case."""
+    content = read_yaml(path)
+    content = {"run": path.name} if "run" not in content and "likelihood" in content else content
+    with paths_relative_to(path.parent):
+        campaign = parse(
+            _CampaignFile,
+            content | ({"realisations": realisations} if realisations is not None else {}),
+            path,
+        )
+    cases = []
+    for name, given in (campaign.cases or {campaign.run.stem: None}).items():
+        entry = given or _CaseEntry()
+        run_file = entry.run or campaign.run
+        run = {
+            block: value for block, value in read_yaml(run_file).items() if block in _MODEL_BLOCKS
+        }
+        run = entry.applied(campaign.applied(run, run_file), run_file)
+        count = min(entry.realisations or campaign.realisations, realisations or MAX_REALISATIONS)
+        cases.append(Case(name, run, count, (Path(), path.parent, run_file.parent)))
+    return cases
