@@ -11,6 +11,7 @@ from bilc.core.types import Array
 from bilc.ilc.harmonic_data import HarmonicData, ell_of, mode_power, span
 
 _SORTING_LMAX = 32  # foregrounds stand out most on large scales
+_NOISIEST_MODES = 1.5  # over the quietest; past that a beam or 1/f noise would hide faint rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,15 +84,18 @@ def combine(data: HarmonicData) -> Combinations:
     """Principal components of the CMB-free B modes, measured against their noise."""
     lmax = min(data.reach, _SORTING_LMAX)
     ell = ell_of(2, lmax)
-    response = 1 / np.sqrt(data.noise[:, ell].mean(axis=1))
+    shape = np.mean(data.noise[:, ell] / data.noise[:, lmax, None], axis=0)
+    damping = np.minimum(_NOISIEST_MODES * shape.min() / shape, 1)
+    noise = damping * data.noise[:, ell]
+    response = 1 / np.sqrt(noise.mean(axis=1))
     free = scipy.linalg.null_space(response[None]).T * response
-    modes = free @ data.modes[:, 1, span(2, lmax)]
+    modes = free @ data.modes[:, 1, span(2, lmax)] * np.sqrt(damping)
     # Foregrounds can outshine the noise by 1e9, so their square is never formed.
     directions, singular, _ = np.linalg.svd(modes, full_matrices=False)
     power = singular[::-1] ** 2 / (ell.size * data.fsky)
     weights = np.vstack([directions.T[::-1] @ free, response**2 / (response @ response)])
     # The largest power that noise alone gives (Marchenko and Pastur), with a margin.
-    shape = (response[:, None] ** 2 * data.noise[:, ell]).mean(axis=0)
+    shape = (response[:, None] ** 2 * noise).mean(axis=0)
     independent = data.independent_fraction * shape.sum() ** 2 / (shape @ shape)
     edge = (1 + np.sqrt(power.size / independent) + 1.5 / np.sqrt(independent)) ** 2
     return Combinations(data, weights, power, int(np.sum(power < edge)))

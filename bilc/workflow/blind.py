@@ -153,8 +153,16 @@ def gibbs_samples(settings: BlindSettings) -> GibbsSamples:
     """The samples of a run, from the cache if it has been run before."""
     if settings.method not in _METHODS:  # other people's code may change unseen
         return sample(settings, settings.maps())
-    return from_arrays(
-        cached(
-            "samples", settings.fingerprint(), lambda: to_arrays(sample(settings, settings.maps()))
-        )
-    )
+    return recorded_samples(settings.fingerprint(), lambda: settings)
+
+
+def recorded_samples(recorded: str, read_settings: Callable[[], BlindSettings]) -> GibbsSamples:
+    """The samples of the run with this fingerprint. Its maps are needed only if not cached."""
+
+    def compute() -> dict[str, Array]:
+        settings = read_settings()
+        if settings.fingerprint() != recorded:
+            raise InputError("the input maps have changed since this chain was run")
+        return to_arrays(sample(settings, settings.maps()))
+
+    return from_arrays(cached("samples", recorded, compute))

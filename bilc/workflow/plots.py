@@ -93,7 +93,7 @@ def _draw_triangle(chain: Any, names: list[str], folder: Path) -> None:
 
 
 def _plot_blind_run(run: dict[str, Any], best_fit: dict[str, float], folder: Path) -> None:
-    from bilc.workflow.blind import gibbs_samples
+    from bilc.workflow.blind import recorded_samples
     from bilc.workflow.blind_figures import draw_samples
     from bilc.workflow.blind_posterior import run_settings
     from bilc.workflow.stored_samples import load_samples
@@ -101,9 +101,6 @@ def _plot_blind_run(run: dict[str, Any], best_fit: dict[str, float], folder: Pat
     if stored := (plugin_options(run, "BlackwellRao") or {}).get("samples"):
         samples = load_samples(locate(stored))
     else:
-        settings = run_settings(run)
-        recorded = [options.get("fingerprint") for options in run["theory"].values()]
-        if settings.fingerprint() not in recorded:
-            raise InputError("the input maps have changed since this chain was run")
-        samples = gibbs_samples(settings)
+        block = next(options for options in run["theory"].values() if "method" in options)
+        samples = recorded_samples(block["fingerprint"], lambda: run_settings(run))
     draw_samples(samples, best_fit["r"], best_fit.get("A_lens", 1.0), folder)
