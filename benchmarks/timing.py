@@ -1,5 +1,6 @@
 """Clocks and table rows shared by the benchmarks."""
 
+import os
 import resource
 import subprocess
 import time
@@ -14,6 +15,7 @@ class Row:
     seconds: float
     peer: str = ""
     peer_seconds: float | None = None
+    peak_gb: float | None = None
 
 
 def cpu_seconds(function: Callable[[], object], repeat: int = 1) -> float:
@@ -31,11 +33,17 @@ def cpu_seconds(function: Callable[[], object], repeat: int = 1) -> float:
     return min(times)
 
 
-def wall_seconds(command: Sequence[str | Path], folder: Path, repeat: int = 1) -> float:
-    """The least elapsed time of a command, start-up included."""
-    times = []
-    for _ in range(repeat):
-        start = time.perf_counter()
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        times.append(time.perf_counter() - start)
-    return min(times)
+def run_command(command: Sequence[str | Path], folder: Path) -> tuple[float, float]:
+    """The elapsed seconds of a command on all cores, start-up included, and its peak GB."""
+    environment = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
+    start = time.perf_counter()
+    with (folder / "log.txt").open("w") as log:
+        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise RuntimeError((folder / "log.txt").read_text())
+    return time.perf_counter() - start, usage.ru_maxrss / 2**20
+
+
+def wall_seconds(command: Sequence[str | Path], folder: Path) -> float:
+    return run_command(command, folder)[0]

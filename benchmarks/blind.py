@@ -1,0 +1,97 @@
+"""The blind route from Python, in CPU seconds on one thread."""
+
+import contextlib
+import io
+from collections.abc import Iterator
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from cobaya import get_model
+from oracles import plain_paper_chain
+from timing import Row, cpu_seconds
+
+import bilc
+from bilc.core.maps import Maps
+from bilc.io.yaml_file import read_yaml
+
+RNG = np.random.default_rng(0)
+PAPER_SKY = {"nside": 16, "smoothed_to_arcmin": 540}
+HARD_SKY = {"instrument": "pico21", "sky": "embedded_varying"}
+
+
+def in_memory(**settings: Any) -> Maps:
+    maps = bilc.simulate_maps(r=0.01, seed=11, **settings)
+    qu = [item.load() for item in maps.channel_maps]
+    return Maps.from_arrays(qu, maps.channels, mask=maps.mask, hits=maps.channel_maps[0].hits)
+
+
+def call_seconds(function: Any, count: int = 1000) -> float:
+    return cpu_seconds(lambda: [function() for _ in range(count)], 3) / count
+
+
+def rows() -> Iterator[Row]:
+    maps, cl = in_memory(**PAPER_SKY), bilc.fiducial_spectra().bb(0.01)
+    chi2 = RNG.chisquare(2 * np.arange(2, 33) - 1, (2000, 31))
+    plain = 50 * cpu_seconds(lambda: plain_paper_chain(maps, 32, cl[2:33], chi2), 2)
+    paper = partial(bilc.clean, maps, method="paper", rng=RNG)
+    yield Row("`paper`: 100,000 steps", cpu_seconds(paper, 3), "one transform a step", plain)
+    for work, settings, lmax in (
+        ("6 bands, l_max 32", PAPER_SKY, 32),
+        ("21 bands, varying SEDs, l_max 32", HARD_SKY, 32),
+        ("the same on half the sky", HARD_SKY | {"fsky": 0.5, "hits": "satellite"}, 32),
+        ("21 bands, varying SEDs, l_max 256", HARD_SKY | {"nside": 128}, 256),
+    ):
+        clean = partial(bilc.clean, in_memory(**settings), lmax=lmax, rng=RNG)
+        yield Row(f"`bayesian`: {work}", cpu_seconds(clean, 2))
+    yield Row("Likelihood call", call_seconds(partial(bilc.clean(maps, rng=RNG).likelihood, cl)))
+    yield Row("Likelihood call, `paper`", call_seconds(partial(paper().likelihood, cl), 100))
+    run = read_yaml(Path(__file__).parents[1] / "yaml/bilc_r.yaml")
+    model = get_model({key: run[key] for key in ("theory", "likelihood", "params")} | {"debug": 40})
+    through_cobaya = call_seconds(lambda: model.loglike([0.01, 1.0], cached=False))
+    yield Row("Theory and likelihood, through cobaya's `loglike`", through_cobaya)
+    for nside in (64, 256):
+        maps = in_memory(nside=nside, sky="embedded_varying")
+        own = cpu_seconds(partial(bilc.cleaned_b_map, maps, 2 * nside), 3)
+        peer = cpu_seconds(partial(nilc, maps), 2) if find_spec("broom") else None
+        yield Row(
+            f"Cleaned B map, 6 bands, Nside {nside}", own, "cmbroom NILC" if peer else "", peer
+        )
+
+
+def nilc(maps: Maps) -> None:
+    from broom import Configs, component_separation
+
+    nside, channels = maps.channel_maps[0].nside, maps.channels
+    needlets = [{"needlet_windows": "cosine"}, {"ell_peaks": [0, nside // 2, nside, 2 * nside]}]
+    settings = {
+        "nside": nside,
+        "lmax": 2 * nside,
+        "lmin": 2,
+        "fwhm_out": 10,
+        "data_type": "maps",
+        "field_in": "QU",
+        "field_out": "B",
+        "save_compsep_products": False,
+        "return_compsep_products": True,
+        "instrument": {
+            "frequency": [channel.band.centre_ghz for channel in channels],
+            "fwhm": [channel.fwhm_arcmin for channel in channels],
+            "depth_P": [channel.depth_uk_arcmin for channel in channels],
+        },
+        "compsep": [
+            {
+                "method": "ilc",
+                "domain": "needlet",
+                "needlet_config": needlets,
+                "ilc_bias": 0.001,
+                "adapt_nside": True,
+            }
+        ],
+    }
+    data = SimpleNamespace(total=np.array([item.load()[0] for item in maps.channel_maps]))
+    with contextlib.redirect_stdout(io.StringIO()):
+        component_separation(Configs(config=settings), data)
