@@ -19,5 +19,5 @@ params:
   beta_sync: {prior: {dist: norm, loc: -3.1, scale: 0.3}}
   T_dust: 19.6
 sampler:
-  mcmc: {seed: 1, Rminus1_stop: 0.002, learn_every: 500d}
+  mcmc: {Rminus1_stop: 0.002, learn_every: 500d}
 output: chains/bk15

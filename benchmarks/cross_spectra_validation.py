@@ -4,22 +4,30 @@ It needs $BILC_REFERENCE_DATA, and $NAMASTER_PYTHON for the part `namaster`.
 """
 
 import argparse
+import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from cross_spectra import full_maps, namaster, seven_channels
+from timing import wall_seconds
 
 from bilc.core.bandpowers import Bandpowers, pairs
 from bilc.core.types import Array
 from bilc.io.tables import write_csv
+from bilc.io.yaml_file import read_yaml, write_yaml
 from bilc.parametric.fiducial import gentle_problem
 from bilc.parametric.foregrounds import FIDUCIAL
+from bilc.parametric.importance import sample_posterior
 from bilc.parametric.likelihood import GaussianLikelihood
 from bilc.power.simulated_covariance import sample_covariance
 from bilc.workflow.covariance import simulated_bandpowers, sky_amplitudes
+from bilc.workflow.cross_spectra import build_likelihood, run_problem, run_settings
 from bilc.workflow.cross_spectra_survey import Survey
+from bilc.workflow.run_file import overridden
 
+ROOT = Path(__file__).parents[1]
 Table = list[dict[str, Any]]
 
 
@@ -96,12 +104,49 @@ def covariance() -> Table:
     return [{"quantity": name, "value": float(value)} for name, value in found.items()]
 
 
-PARTS = {"namaster": against_namaster, "covariance": covariance}
+def chains() -> Table:
+    """Each run file through cobaya-run, from an empty cache, against the importance sampler."""
+    from getdist import loadMCSamples
+
+    table = []
+    for source in ("yaml/so_r.yaml", "yaml/so_delensed.yaml", "benchmarks/cross_spectra_bk15.yaml"):
+        run = overridden(read_yaml(ROOT / source), {"sampler": {"mcmc": {"seed": 1}}})
+        with tempfile.TemporaryDirectory() as name:
+            folder, os.environ["BILC_CACHE"] = Path(name), f"{name}/cache"
+            write_yaml(folder / "run.yaml", run)
+            setup = wall_seconds(["cobaya-run", "run.yaml", "--test"], folder)
+            sampling = wall_seconds(["cobaya-run", "run.yaml", "--force"], folder)
+            chain = loadMCSamples(str(folder / run["output"]), settings={"ignore_rows": 0.3})
+            problem = run_problem(run, build_likelihood(run_settings(run)))
+        summary = sample_posterior(
+            problem, rng=np.random.default_rng(0), effective_size=5000
+        ).summary
+        table.append(
+            {
+                "run": source,
+                "first set-up seconds": setup,
+                "chain seconds": sampling,
+                "effective samples of r": float(chain.getEffectiveSamples(chain.index["r"])),
+                "chain mean": float(chain.mean("r")),
+                "chain sigma": float(chain.std("r")),
+                "chain limit_95": float(chain.confidence("r", 0.05, upper=True)),
+                "importance mean": summary.mean,
+                "importance sigma": summary.sigma,
+                "importance limit_95": summary.limit_95,
+                "chain A_dust": float(chain.mean("A_dust")),
+                "chain A_dust sigma": float(chain.std("A_dust")),
+            }
+        )
+        print(table[-1], flush=True)
+    return table
+
+
+PARTS = {"namaster": against_namaster, "covariance": covariance, "chains": chains}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=PARTS)
     part = parser.parse_args().part
-    path = Path(__file__).parents[1] / "docs" / "results" / f"so_{part}.csv"
+    path = ROOT / "docs" / "results" / f"so_{part}.csv"
     write_csv(path, PARTS[part]())
     print(path.read_text())

@@ -1,7 +1,8 @@
 # Calibration of the cross-spectrum route, and the content of figures 2-4 of Hertig et al. 2024.
 #     bilc campaign yaml/campaign_so.yaml
-# It takes about 30 CPU minutes, and needs PySM's templates and the Simons Observatory's hit maps,
-# in $BILC_REFERENCE_DATA/so. Without the hit maps, write `hits: so_sat` and drop the other two.
+# It takes about 40 CPU minutes the first time, and needs PySM's templates and the Simons
+# Observatory's hit maps in $BILC_REFERENCE_DATA/so. Without those maps, write
+# `hits: so_sat` and drop the other two.
 run: so_r.yaml
 realisations: 100
 cases:
@@ -19,8 +20,12 @@ cases:
   d1s1 r=0 no moments: {simulation: *d1s1, likelihood: *plain}
   dmsm r=0 no moments: {simulation: *dmsm, likelihood: *plain}
   d0s0 r=0 moments: {simulation: *d0s0}
+  d0s0 r=0 moments, B_dust above 0:
+    simulation: *d0s0
+    params: &positive {B_dust: {prior: {min: 0, max: 10}}}
+  d1s1 r=0 B_dust above 0: {simulation: *d1s1, params: *positive}
   d1s1 r=0 gamma above -3.5:
-    realisations: 20
+    realisations: 15
     simulation: *d1s1
     params: {gamma_dust: &shallow {prior: {min: -3.5, max: -2}}, gamma_sync: *shallow}
 
@@ -52,6 +57,7 @@ cases:
 
   # Skies with 65% less lensing, and no template.
   d1s1 r=0 less lensing: &less
+    realisations: 25
     simulation: {<<: *d1s1, A_lens: 0.35}
     likelihood: {cobaya_plugins.CrossSpectra: &less_weights {spectra: {residual_lensing: 0.35}}}
     params: {A_lens: 0.35}
@@ -63,13 +69,13 @@ cases:
 
   # The paper's own eq. 4, with the white noise before foreground cleaning.
   d1s1 r=0 fixed, 2 uK-arcmin weights:
-    realisations: 20
+    realisations: 15
     simulation: *d1s1
     likelihood: {cobaya_plugins.CrossSpectra: &white {spectra: {noise_uk_arcmin: 2}}}
     params: *fixed
   d1s1 r=0 delensed, 2 uK-arcmin weights:
     <<: *delensed
-    realisations: 20
+    realisations: 15
     likelihood: {cobaya_plugins.CrossSpectra: {<<: *white, delensing: *lat}}
 
   # Other pixel weights.

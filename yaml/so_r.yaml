@@ -1,5 +1,5 @@
 # Simulates the Simons Observatory's small-aperture telescopes, estimates purified cross-spectra
-# and samples r with the foregrounds. Priors follow Wolz et al. 2024.
+# and samples r with the foregrounds. Priors follow Wolz et al. 2024, but B_dust may be negative.
 #     cobaya-run yaml/so_r.yaml
 #     bilc plot chains/so_r
 theory:

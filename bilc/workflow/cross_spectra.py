@@ -35,7 +35,8 @@ _DEFAULT_PARAMETERS = {
     "alpha_sync": ({"min": -3, "max": 1}, r"\alpha_\mathrm{s}"),
     "beta_sync": ({"dist": "norm", "loc": -3, "scale": 0.3}, r"\beta_\mathrm{s}"),
     "epsilon": ({"min": -1, "max": 1}, r"\epsilon"),
-    "B_dust": ({"min": 0, "max": 10}, r"B_\mathrm{d}"),
+    # A power cannot be negative, but a prior that stops at 0 pulls r down by up to 0.9 sigma.
+    "B_dust": ({"min": -10, "max": 10}, r"B_\mathrm{d}"),
     "gamma_dust": ({"min": -6, "max": -2}, r"\gamma_\mathrm{d}"),
     "B_sync": ({"min": -10, "max": 10}, r"B_\mathrm{s}"),
     "gamma_sync": ({"min": -6, "max": -2}, r"\gamma_\mathrm{s}"),
