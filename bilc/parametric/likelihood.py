@@ -1,7 +1,10 @@
 """The Gaussian and Hamimeche-Lewis likelihoods of multi-frequency bandpowers."""
 
+from functools import cache
+
 import numpy as np
 from scipy.linalg import blas, lapack
+from threadpoolctl import ThreadpoolController
 
 from bilc.core.bandpowers import Bandpowers, pair_places, pairs
 from bilc.core.errors import InputError
@@ -22,7 +25,9 @@ class GaussianLikelihood:
 
     def chi2(self, parameters: Parameters, cmb_bb: Array) -> float:
         """-2 ln L at one point. `cmb_bb` is the CMB's C_l, which already holds r and A_lens."""
-        (residual,) = self.residuals(parameters, cmb_bb[None])
+        # Threads gain nothing on such small products, and cost twentyfold on a busy machine.
+        with _blas().limit(limits=1):
+            (residual,) = self.residuals(parameters, cmb_bb[None])
         chi2 = float(residual @ residual)
         return chi2 if chi2 < np.inf else np.inf
 
@@ -83,6 +88,11 @@ class HamimecheLewisLikelihood(GaussianLikelihood):
         offsets = (axes * transformed[..., None, :] @ axes.mT)[:, :, *self._pairs].mT
         offsets[impossible] = np.nan
         return offsets
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def _inverse_cholesky(data: Bandpowers) -> Array:
