@@ -5,13 +5,15 @@ It needs $BILC_REFERENCE_DATA, and $NAMASTER_PYTHON for the part `namaster`.
 
 import argparse
 import os
+import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from cross_spectra import full_maps, namaster, seven_channels
-from timing import wall_seconds
+from timing import cpu_seconds
 
 from bilc.core.bandpowers import Bandpowers, pairs
 from bilc.core.types import Array
@@ -114,8 +116,18 @@ def chains() -> Table:
         with tempfile.TemporaryDirectory() as name:
             folder, os.environ["BILC_CACHE"] = Path(name), f"{name}/cache"
             write_yaml(folder / "run.yaml", run)
-            setup = wall_seconds(["cobaya-run", "run.yaml", "--test"], folder)
-            sampling = wall_seconds(["cobaya-run", "run.yaml", "--force"], folder)
+            setup, sampling = (
+                cpu_seconds(
+                    partial(
+                        subprocess.run,
+                        ["cobaya-run", "run.yaml", flag],
+                        cwd=folder,
+                        check=True,
+                        capture_output=True,
+                    )
+                )
+                for flag in ("--test", "--force")
+            )
             chain = loadMCSamples(str(folder / run["output"]), settings={"ignore_rows": 0.3})
             problem = run_problem(run, build_likelihood(run_settings(run)))
         summary = sample_posterior(
@@ -124,8 +136,8 @@ def chains() -> Table:
         table.append(
             {
                 "run": source,
-                "first set-up seconds": setup,
-                "chain seconds": sampling,
+                "first set-up CPU seconds": setup,
+                "chain CPU seconds": sampling,
                 "effective samples of r": float(chain.getEffectiveSamples(chain.index["r"])),
                 "chain mean": float(chain.mean("r")),
                 "chain sigma": float(chain.std("r")),

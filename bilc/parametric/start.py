@@ -21,7 +21,8 @@ def starting_ranges(
     """
     used = {name: priors[name] for name in ("r", *likelihood.model.parameters) if name in priors}
     slopes = {name: used[name].ppf(_SLOPE_QUANTILE) for name in _SLOPES if name in used}
-    ranges = {name: (float(slope), used[name].std() / 4) for name, slope in slopes.items()}
+    # The amplitudes' errors hold only near these slopes, so the slopes start close to them.
+    ranges = {name: (float(slope), used[name].std() / 20) for name, slope in slopes.items()}
     if len(used) == len(slopes):
         return ranges
     cmb = fiducial_spectra()
