@@ -146,7 +146,8 @@ def test_cobaya_needs_only_r_and_drops_the_moments_parameters():
 def test_a_chain_starts_at_the_best_fit_within_the_users_priors():
     run = overridden(small_run(), {"params": {"A_sync": {"prior": {"min": 50, "max": 60}}}})
     model = get_model({key: run[key] for key in ("theory", "likelihood", "params")})
-    assert 50 < dict(zip(model.prior.params, model.prior.reference(100)))["A_sync"] < 53
+    start = model.prior.reference(100, random_state=np.random.default_rng(0))
+    assert 50 < dict(zip(model.prior.params, start))["A_sync"] < 53
     model = get_model({key: small_run()[key] for key in ("theory", "likelihood", "params")})
     start = model.prior.reference(100, random_state=np.random.default_rng(0))
     assert -2 * model.loglike(start, return_derived=False) < 300
