@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-import ducc0
 import numpy as np
-from scipy.spatial import KDTree
 
 from bilc.core.beams import gaussian_beam
+from bilc.core.edges import chords_to_edge
 from bilc.core.errors import InputError
 from bilc.core.grid import Grid, healpix_grid, nside_of
 from bilc.core.harmonics import scale
@@ -77,10 +76,7 @@ def _apodised(usable: Array, degrees: float) -> Array:
     if usable.all():
         return np.ones(usable.size)
     half_width, nside = np.radians(degrees) / 2, nside_of(usable)
-    points = ducc0.healpix.Healpix_Base(nside, "RING").pix2vec(np.arange(usable.size))
-    holes = KDTree(points[~usable], balanced_tree=False)
-    eroded = usable.copy()
-    eroded[usable] = np.isinf(holes.query(points[usable], distance_upper_bound=half_width)[0])
+    eroded = np.isinf(chords_to_edge(usable, half_width))
     grid, lmax = healpix_grid(nside), 5 * nside // 2
     alm = grid.quadrature(eroded[None].astype(float), 0, lmax)
     kernel = gaussian_beam(60 * degrees / 6 * np.sqrt(8 * np.log(2)), lmax, spin=0)
