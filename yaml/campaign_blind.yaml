@@ -2,7 +2,7 @@
 #     bilc campaign yaml/campaign_blind.yaml
 run: bilc_pico21.yaml
 realisations: 200
-# The posterior on r does not depend on the length of the Gibbs chains, so they are cut short.
+# The posterior on r barely depends on the length of the Gibbs chains, so they are cut short.
 theory: {cobaya_plugins.BayesianILC: {chains: 16, steps: 12}}
 cases:
   PICO 21, d1s1, r = 0: {simulation: {sky: d1s1, r: 0}}

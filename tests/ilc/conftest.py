@@ -27,9 +27,9 @@ def edited():
 def summary():
     """The posterior of r from maps, with short chains."""
 
-    def analyse(maps, lmax=16, **options):
+    def analyse(maps, lmax=16, chains=16, steps=12):
         samples = bilc.clean(
-            maps, lmax=lmax, rng=np.random.default_rng(0), chains=16, steps=12, **options
+            maps, lmax=lmax, rng=np.random.default_rng(0), chains=chains, steps=steps
         )
         return bilc.r_posterior(samples.likelihood).summary()
 

@@ -1,5 +1,7 @@
 """Changes that must leave the posterior alone."""
 
+from functools import partial
+
 import healpy as hp
 import numpy as np
 import pytest
@@ -45,6 +47,7 @@ def test_units_ordering_convention_and_channel_order(tmp_path, summary, seed):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_frame_and_nside(summary, seed):
+    summary = partial(summary, chains=None, steps=None)  # other modes mean other Gibbs draws
     maps = bilc.simulate_maps(seed=seed, **SETTINGS | {"nside": 32, "sky_lmax": 64})
     alm = [hp.map2alm([0 * i.load()[0, 0], *i.load()[0]], 64, iter=5) for i in maps.channel_maps]
     turned = [hp.alm2map(np.array(hp.Rotator(coord="GC").rotate_alm(one)), 32)[1:] for one in alm]

@@ -104,8 +104,8 @@ def test_resume_minimize_and_post(short_run, tmp_path, monkeypatch):
         }
     }
     changed["remove"] = {"likelihood": {LIKELIHOOD: None}}
-    after = run({"output": "chains/bilc_r", "post": {"suffix": "a", **changed}}, no_mpi=True)[1]
-    assert after.products()["sample"].std()[1] < 0.15
+    run({"output": "chains/bilc_r", "post": {"suffix": "a", **changed}}, no_mpi=True)
+    assert loadMCSamples("./chains/bilc_r.post.a").std("A_lens") < 0.15
 
 
 def test_changed_maps_are_not_resumed_and_bad_input_keeps_the_chain(
