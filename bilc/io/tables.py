@@ -26,6 +26,7 @@ _TITLES = {
     "GHz": "freq|ghz",
     "l": r"^\W*(l|ell|multipole)\W*$",
     "lensing C_l": "lens",
+    "tensor C_l": "tens",
 }
 
 
@@ -51,8 +52,11 @@ def read_table(path: Path, columns: Sequence[str], optional: int = 0) -> Array:
             if len(cells) != width:
                 names = ", ".join(columns[:width])
                 raise InputError(f"line {number} has {len(cells)} values, not {width} ({names})")
-    above = [line for line in text[: lines[start][0] - 1] if line.strip()]
-    order = _order(above[-1] if above else "", columns[:width])
+        above, first = (
+            [line for line in text[: lines[start][0] - 1] if line.strip()],
+            lines[start][0],
+        )
+        order = _order(above[-1] if above else "", text[first - 1], columns[:width])
     return np.unique(np.array([cells for _, cells in lines[start:]], float)[:, order], axis=0).T
 
 
@@ -78,18 +82,21 @@ def _is_damaged_row(cells: list[str], width: int) -> bool:
     return numbers >= width or (numbers > 0 and len(cells) <= width)
 
 
-def _order(header: str, columns: Sequence[str]) -> list[int]:
-    """Where each column is. Those that the header does not name keep their order."""
-    content = header.strip("#%! \t").lower()
-    titles = re.split(r"[,;\t]", content) if re.search(r"[,;\t]", content) else content.split()
+def _order(header: str, row: str, columns: Sequence[str]) -> list[int]:
+    """Where each column is, if `header` is laid out like `row` and so is no mere remark."""
+    separator = next((mark for mark in ";\t," if mark in _COMMENT.split(row)[0]), None)
+    titles = header.strip("#%! \t").lower().split(separator)
     free, found = list(range(len(columns))), {}
-    for name in sorted(set(columns) & set(_TITLES), key=list(_TITLES).index):
-        matches = [
-            i for i in free if len(titles) == len(columns) and re.search(_TITLES[name], titles[i])
-        ]
-        if len(matches) == 1:
+    named = [name for name in _TITLES if name in columns and len(titles) == len(columns)]
+    for name in named:
+        if len(matches := [i for i in free if re.search(_TITLES[name], titles[i])]) == 1:
             found[name] = free.pop(free.index(matches[0]))
-    return [found[name] if name in found else free.pop(0) for name in columns]
+    order = [found[name] if name in found else free.pop(0) for name in columns]
+    if order != sorted(order) and len(found) < len(named):
+        raise InputError(
+            f"the header is unclear; put the columns in the order {', '.join(columns)}"
+        )
+    return order
 
 
 def read_spectrum(path: Path, name: str = "C_l") -> Array:

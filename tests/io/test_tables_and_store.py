@@ -3,7 +3,7 @@ import pytest
 
 import bilc
 from bilc.io import store
-from bilc.io.tables import read_bandpass, read_beam, read_spectrum, write_csv
+from bilc.io.tables import read_bandpass, read_beam, read_spectrum, read_table, write_csv
 
 SAME_TABLE = {
     "plain": "0 1\n1 1\n2 1\n3 0.5\n4 0.25\n",
@@ -42,6 +42,22 @@ def test_ambiguous_tables_are_refused(tmp_path, reader, text, cause):
     (tmp_path / "t.txt").write_text(text)
     with pytest.raises(bilc.InputError, match=rf"t\.txt.*{cause}"):
         reader(tmp_path / "t.txt")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "# ell  tensor BB (r = 1, n_t = 0)  lensing BB;  C_l in uK^2\n2 5 7\n",
+        "lensing,ell,tensor\n7,2,5\n",
+    ],
+)
+def test_only_a_real_header_reorders_columns(tmp_path, text):
+    (tmp_path / "t").write_text(text)
+    assert read_table(tmp_path / "t", ("l", "tensor C_l", "lensing C_l")).tolist() == [
+        [2],
+        [5],
+        [7],
+    ]
 
 
 def test_an_instrument_from_a_table(tmp_path):
