@@ -23,7 +23,7 @@ params:
     proposal: 0.002
     latex: r
   A_lens:
-    prior: {min: 0, max: 3}
+    prior: {min: 0, max: 2}   # even about 1; a lopsided range pulls a large r down
     ref: {dist: norm, loc: 1, scale: 0.1}
     proposal: 0.1
     latex: A_\mathrm{lens}

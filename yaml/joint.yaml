@@ -21,7 +21,7 @@ likelihood:
     lmin: 32
 params:
   r: {prior: {min: 0, max: 0.5}, latex: r}
-  A_lens: {prior: {min: 0, max: 3}, latex: 'A_\mathrm{lens}'}
+  A_lens: {prior: {min: 0, max: 2}, latex: 'A_\mathrm{lens}'}
 sampler:
   mcmc:
     Rminus1_stop: 0.02

@@ -28,7 +28,7 @@ def r_posterior(
     likelihood: Likelihood,
     *,
     r: tuple[float, float] = (0.0, 1.0),
-    a_lens: tuple[float, float] = (0.0, 3.0),
+    a_lens: tuple[float, float] = (0.0, 2.0),
 ) -> GridPosterior:
     """The posterior for flat priors over the given ranges. Equal ends fix A_lens."""
     templates = load_templates(TemplateSettings())
