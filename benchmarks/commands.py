@@ -34,4 +34,6 @@ def rows() -> Iterator[Row]:
         yield row("bilc forecast litebird --fsky 0.6")
         campaign = "bilc campaign yaml/bilc_r.yaml -n 60"
         yield row(campaign, "one worker", f"{campaign} -j 1 -o serial")
-        yield row(f"mpirun -n 2 {campaign} -o mpi")
+        run["theory"]["cobaya_plugins.BayesianILC"]["method"] = "paper"
+        write_yaml(folder / "paper.yaml", run)
+        yield row("mpirun -n 2 bilc campaign paper.yaml -n 100")
