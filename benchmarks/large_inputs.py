@@ -26,7 +26,7 @@ def rows() -> Iterator[Row]:
         folder = Path(name)
         for nside, options in ((128, "--lmax 256"), (128, "--steps 640"), (2048, "")):
             sky = {"instrument": CHANNELS, "sky": "embedded_varying", "r": 0.01, "seed": 12}
-            maps = bilc.simulate_maps(**sky, nside=nside, sky_lmax=256)
+            maps = bilc.simulate_maps(**sky, nside=nside, sky_lmax=383)
             maps = replace(maps, channel_maps=tuple(map(single_precision, maps.channel_maps)))
             bilc.write_observation(folder / "obs.yaml", maps)
             seconds, peak = run_command(
@@ -34,3 +34,5 @@ def rows() -> Iterator[Row]:
             )
             command = f"bilc clean {options}".strip()
             yield Row(f"`{command}`, 30 channels at Nside {nside}", seconds, peak_gb=peak)
+        seconds, peak = run_command(["bilc", "spectra", "obs.yaml"], folder)
+        yield Row("`bilc spectra` of the same maps", seconds, peak_gb=peak)
