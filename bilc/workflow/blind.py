@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeInt, model_validator
+from threadpoolctl import threadpool_limits
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.errors import InputError
@@ -113,7 +114,9 @@ def clean(
         from bilc.ilc.noise_subtracted import noise_subtracted_ilc  # numba is slow to import
 
         return noise_subtracted_ilc(maps, lmax, rng=rng, **lengths)
-    return bayesian_ilc(maps, lmax, rng=rng, **lengths)
+    # These matrices are too small to gain from threads, which stall badly on a busy machine.
+    with threadpool_limits(1):
+        return bayesian_ilc(maps, lmax, rng=rng, **lengths)
 
 
 def cleaned_b_map(maps: Maps, lmax: int, nside: int | None = None) -> Array:
