@@ -29,8 +29,11 @@ from bilc.workflow.simulation import Simulation, SimulationSettings
 def test_r_is_unbiased_and_its_error_is_right(summary, edited, settings):
     count, r = 80, settings["r"]
     found = []
-    for realisation in range(count):
-        maps = bilc.simulate_maps(seed=5, realisation=realisation, nside=16, **settings)
+    # At lmax 16 the prior of A_lens is part of r's error, so the truth must follow that prior.
+    for realisation, a_lens in enumerate(np.linspace(0, 2, 2 * count + 1)[1::2]):
+        maps = bilc.simulate_maps(
+            seed=5, realisation=realisation, A_lens=a_lens, nside=16, **settings
+        )
         found.append(
             summary(edited(maps, depth_uk_arcmin=lambda c: None) if "splits" in settings else maps)
         )
