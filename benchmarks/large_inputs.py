@@ -34,5 +34,3 @@ def rows() -> Iterator[Row]:
             )
             command = f"bilc clean {options}".strip()
             yield Row(f"`{command}`, 30 channels at Nside {nside}", seconds, peak_gb=peak)
-        seconds, peak = run_command(["bilc", "spectra", "obs.yaml"], folder)
-        yield Row("`bilc spectra` of the same maps", seconds, peak_gb=peak)
