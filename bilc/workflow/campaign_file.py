@@ -14,7 +14,9 @@ from bilc.core.limits import MAX_REALISATIONS
 from bilc.core.settings import InputPath, Settings, parse, paths_relative_to
 from bilc.io.store import fingerprint
 from bilc.io.yaml_file import read_yaml
+from bilc.workflow.foregrounds import sky_stamps
 from bilc.workflow.run_file import overridden, plugin_options
+from bilc.workflow.theory import TemplateSettings
 
 _Count = Annotated[int, Field(ge=1, le=MAX_REALISATIONS)]
 _MODEL_BLOCKS = ("theory", "likelihood", "params", "prior")
@@ -75,8 +77,10 @@ class Case:
         """Checks the settings too, so that no campaign starts on a misspelt one."""
         with paths_relative_to(*self.folders):
             settings = self.module(0).run_settings(self.run)
-        templates = plugin_options(self.run, "BModeTemplates")
-        return fingerprint(settings, templates, self.run.get("params"))
+            options = plugin_options(self.run, "BModeTemplates") or {}
+            templates = parse(TemplateSettings, options, "BModeTemplates")
+        stamps = sky_stamps(settings.simulation.sky if settings.simulation else ())
+        return fingerprint(settings, templates, stamps, self.run.get("params"))
 
     def path(self, folder: Path, realisation: int) -> Path:
         return folder / "realisations" / f"{fingerprint(self.name)[:12]}-{realisation:05d}.npz"

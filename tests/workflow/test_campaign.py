@@ -97,3 +97,13 @@ def test_the_table_recovers_a_known_bias_and_scatter(bias, scatter):
         ("coverage_68", coverage),
     ):
         assert abs(row[name] - wanted) < 3 * row[f"{name}_error"] < 0.15
+
+
+def test_a_changed_table_of_spectra_changes_the_case(tmp_path, repository):
+    theory = "{cobaya_plugins.BModeTemplates: {spectra: cl.txt}}"
+    (tmp_path / "c.yaml").write_text(f"run: {repository / 'yaml/bilc_r.yaml'}\ntheory: {theory}")
+    (case,) = read_campaign(tmp_path / "c.yaml")
+    (tmp_path / "cl.txt").write_text("2 1 1")
+    before = case.fingerprint()
+    (tmp_path / "cl.txt").write_text("2 1 2")
+    assert case.fingerprint() != before
