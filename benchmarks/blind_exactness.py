@@ -12,7 +12,7 @@ import bilc
 from bilc.core.posterior import Summary
 from bilc.core.types import Array
 from bilc.ilc.blackwell_rao import BlackwellRao
-from bilc.io.tables import write_csv
+from bilc.io.table_writer import write_csv
 
 CASES = [
     *(("pico6", "embedded", r, lmax, 1.0) for lmax in (32, 96) for r in (0, 0.001, 0.01, 0.05)),

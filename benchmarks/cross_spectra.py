@@ -20,10 +20,10 @@ from bilc.parametric.foregrounds import FIDUCIAL
 from bilc.parametric.likelihood import GaussianLikelihood
 from bilc.power.estimator import Estimator
 from bilc.power.simulated_covariance import FiducialSimulator
-from bilc.workflow.covariance import measure, sky_amplitudes
-from bilc.workflow.cross_spectra import build_likelihood
-from bilc.workflow.cross_spectra_settings import CrossSpectraSettings
-from bilc.workflow.cross_spectra_sky import SimulatedSky
+from bilc.workflow.spectra.covariance import measure, sky_amplitudes
+from bilc.workflow.spectra.likelihood import build_likelihood
+from bilc.workflow.spectra.settings import CrossSpectraSettings
+from bilc.workflow.spectra.sky import SimulatedSky
 
 
 def seven_channels(nside: int, **changes: Any) -> SimulatedSky:

@@ -17,17 +17,18 @@ from timing import cpu_seconds
 
 from bilc.core.bandpowers import Bandpowers, pairs
 from bilc.core.types import Array
-from bilc.io.tables import write_csv
+from bilc.io.table_writer import write_csv
 from bilc.io.yaml_file import read_yaml, write_yaml
 from bilc.parametric.fiducial import gentle_problem
 from bilc.parametric.foregrounds import FIDUCIAL
 from bilc.parametric.importance import sample_posterior
 from bilc.parametric.likelihood import GaussianLikelihood
 from bilc.power.simulated_covariance import sample_covariance
-from bilc.workflow.covariance import simulated_bandpowers, sky_amplitudes
-from bilc.workflow.cross_spectra import build_likelihood, run_problem, run_settings
-from bilc.workflow.cross_spectra_survey import Survey
 from bilc.workflow.run_file import overridden
+from bilc.workflow.spectra.covariance import simulated_bandpowers, sky_amplitudes
+from bilc.workflow.spectra.likelihood import build_likelihood, run_problem
+from bilc.workflow.spectra.settings import run_settings
+from bilc.workflow.spectra.survey import Survey
 
 ROOT = Path(__file__).parents[1]
 Table = list[dict[str, Any]]
@@ -132,7 +133,7 @@ def chains() -> Table:
             problem = run_problem(run, build_likelihood(run_settings(run)))
         summary = sample_posterior(
             problem, rng=np.random.default_rng(0), effective_size=5000
-        ).summary
+        ).summary()
         table.append(
             {
                 "run": source,

@@ -14,8 +14,9 @@ import numpy as np
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.grid import healpix_grid
 from bilc.core.harmonics import cross_spectra, lmax_of, resize
-from bilc.core.lensing_survey import LENSING_INSTRUMENTS, Cuts
+from bilc.core.lensing_cuts import Cuts
 from bilc.core.mixing import diagonal, product
+from bilc.core.presets import LENSING_INSTRUMENTS
 from bilc.core.random import Streams
 from bilc.core.rings import interpolate
 from bilc.delensing.chain import expected_spectra, reconstruct_kappa
@@ -23,9 +24,9 @@ from bilc.delensing.estimators import Estimator, cmb_matrix, quadratic_estimator
 from bilc.delensing.filters import design_reconstruction, design_template
 from bilc.delensing.prediction import band_ratio, predict_spectra
 from bilc.delensing.response import response, variance
-from bilc.io.tables import write_csv
-from bilc.workflow.template_figure import draw_template_maps
-from bilc.workflow.template_simulation import (
+from bilc.io.table_writer import write_csv
+from bilc.workflow.figures.template import draw_template_maps
+from bilc.workflow.template.simulated import (
     DelensingSettings,
     LensedSky,
     SimulatedSurvey,

@@ -26,9 +26,9 @@ def parser() -> argparse.ArgumentParser:
     )
     commands = top.add_subparsers(required=True, metavar="COMMAND")
 
-    def command(name: str, module: str, summary: str) -> argparse.ArgumentParser:
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
-        added.set_defaults(function=(module, f"{name}_command"))
+        added.set_defaults(command=name)
         return added
 
     def output(added: argparse.ArgumentParser, default: str | None, meaning: str) -> None:
@@ -47,38 +47,38 @@ def parser() -> argparse.ArgumentParser:
             )
         added.add_argument("-f", "--force", action="store_true", help="replace earlier output")
 
-    added = command("examples", "examples", "write the example run files")
+    added = command("examples", "write the example run files")
     output(added, "yaml", "folder")
 
-    added = command("simulate", "commands", "write simulated FITS maps and their observation file")
+    added = command("simulate", "write simulated FITS maps and their observation file")
     added.add_argument("run_file", type=Path, nargs="?", help="a file with a `simulation:` block")
     output(added, "output/maps", "folder")
     changes(added, _SIMULATION)
 
-    added = command("clean", "commands", "sample the CMB's B modes and spectrum from maps")
+    added = command("clean", "sample the CMB's B modes and spectrum from maps")
     added.add_argument("source", type=Path, help="an observation file or a run file")
     output(added, "output/clean", "folder")
     changes(added, _METHOD)
 
-    added = command("plot", "plots", "draw a chain or stored samples, and state the result")
+    added = command("plot", "draw a chain or stored samples, and state the result")
     added.add_argument("source", type=Path, help="a chain's prefix, or the folder from `clean`")
     output(added, None, "folder (default: beside the source)")
 
-    added = command("campaign", "commands", "run many realisations, and tabulate their calibration")
+    added = command("campaign", "run many realisations, and tabulate their calibration")
     added.add_argument("file", type=Path, help="a campaign file or a run file")
     output(added, None, "folder, from which it resumes (default: output/NAME)")
     added.add_argument("-n", "--realisations", type=int, help="in place of the file's number")
     added.add_argument("-j", "--workers", type=int, help="processes (default: one a core)")
 
-    added = command("spectra", "spectra", "write purified cross-spectra and their covariance")
+    added = command("spectra", "write purified cross-spectra and their covariance")
     added.add_argument("source", type=Path, help="an observation file or a run file")
     output(added, "output/spectra.fits", "SACC file")
 
-    added = command("template", "template", "build a lensing B-mode template from maps")
+    added = command("template", "build a lensing B-mode template from maps")
     added.add_argument("settings_file", type=Path, help="the maps, tracers and cuts")
     output(added, "output/template.fits", "FITS map")
 
-    added = command("forecast", "forecast", "give the Fisher error on r of an instrument")
+    added = command("forecast", "give the Fisher error on r of an instrument")
     added.add_argument("instrument", help="a preset or an instrument table")
     added.add_argument("--fsky", type=float, default=0.1, help="default: 0.1")
     added.add_argument("--r", type=float, default=0.0, help="default: 0")
@@ -89,10 +89,11 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = vars(parser().parse_args(argv))
-    module, name = arguments.pop("function")
+    name = arguments.pop("command")
     os.environ.setdefault("MPLBACKEND", "agg")
     try:
-        text = getattr(import_module(f"bilc.workflow.{module}"), name)(**arguments)
+        module = import_module(f"bilc.workflow.commands.{name}")
+        text = getattr(module, f"{name}_command")(**arguments)
     except (InputError, OSError) as error:
         print(f"bilc: error: {error}", file=sys.stderr)
         return 1

@@ -11,6 +11,8 @@ noise:
 fiducial:
 # Allow for spectral indices that vary over the sky. Without this, they can bias r by 2 sigma.
 moments: true
+# Stop if no sky of the model comes near the spectra.
+check_fit: true
 # The names of the channels to use, and the range of the bins' labels. Empty keeps all.
 bands:
 lmin:

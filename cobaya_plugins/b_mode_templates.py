@@ -7,11 +7,11 @@ from cobaya.theory import Theory
 
 from bilc.core.cmb import CAMB_MIN_LMAX
 from bilc.core.errors import InputError
+from bilc.core.fingerprint import fingerprint
 from bilc.core.seds import T_CMB
 from bilc.core.settings import parse
 from bilc.core.types import Array
-from bilc.io.store import fingerprint
-from bilc.workflow.theory import TemplateSettings, load_templates
+from bilc.workflow.theory import TheorySettings, load_templates
 from cobaya_plugins.base import Checked, user_input
 
 _PER_UK2 = {"FIRASmuK2": 1, "muK2": 1, "FIRASK2": 1e-12, "K2": 1e-12, "1": 1e-12 / T_CMB**2}
@@ -24,13 +24,13 @@ class BModeTemplates(Checked, Theory):
 
     @classmethod
     def check(cls, options: dict[str, Any]) -> str:
-        settings = parse(TemplateSettings, options, cls.__name__)
+        settings = parse(TheorySettings, options, cls.__name__)
         load_templates(settings)
         return fingerprint(settings)
 
     def initialize(self) -> None:
         with user_input("BModeTemplates"):
-            self._templates = load_templates(parse(TemplateSettings, self.options(), self))
+            self._templates = load_templates(parse(TheorySettings, self.options(), self))
         self._ell = np.arange(0)
 
     def get_requirements(self) -> list[str]:

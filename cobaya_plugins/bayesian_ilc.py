@@ -5,20 +5,17 @@ from typing import Any
 from cobaya import mpi
 from cobaya.theory import Theory
 
+from bilc.core.memory import remembered
 from bilc.core.settings import parse
 from bilc.ilc.samples import GibbsSamples
-from bilc.workflow.blind import BlindSettings, gibbs_samples
+from bilc.workflow.blind.sampling import gibbs_samples
+from bilc.workflow.blind.settings import BlindSettings
 from cobaya_plugins.base import Checked, user_input
-
-_latest: dict[str, GibbsSamples] = {}  # cobaya checks a run's options several times
 
 
 def _samples(settings: BlindSettings) -> GibbsSamples:
-    key = settings.fingerprint()
-    if key not in _latest:
-        _latest.clear()
-        _latest[key] = gibbs_samples(settings)
-    return _latest[key]
+    """cobaya checks a run's options several times."""
+    return remembered("samples", 1, settings.fingerprint(), lambda: gibbs_samples(settings))
 
 
 class BayesianILC(Checked, Theory):

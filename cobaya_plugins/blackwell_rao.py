@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from bilc.core.fingerprint import fingerprint
 from bilc.core.settings import InputPath, Settings, parse
-from bilc.io.store import fingerprint
-from bilc.workflow.stored_samples import load_samples
+from bilc.workflow.blind.stored import load_samples
 from cobaya_plugins.base import BModeLikelihood, Checked, user_input
 
 

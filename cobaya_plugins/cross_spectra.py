@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from cobaya import mpi
 from cobaya.typing import empty_dict
 
 from bilc.core.settings import parse
 from bilc.parametric.start import starting_ranges
-from bilc.workflow.cross_spectra import build_likelihood, default_parameters
-from bilc.workflow.cross_spectra_settings import CrossSpectraSettings
+from bilc.workflow.spectra.likelihood import build_likelihood, default_parameters
+from bilc.workflow.spectra.settings import CrossSpectraSettings
 from cobaya_plugins.base import BModeLikelihood, Checked, user_input
 
 
@@ -24,7 +25,8 @@ class CrossSpectra(Checked, BModeLikelihood):
     @classmethod
     def check(cls, options: dict[str, Any]) -> str:
         settings = parse(CrossSpectraSettings, options, cls.__name__)
-        build_likelihood(settings)  # spectra from maps stay in the cache
+        if mpi.is_main_process():
+            build_likelihood(settings)
         return settings.fingerprint()
 
     @classmethod
@@ -36,6 +38,7 @@ class CrossSpectra(Checked, BModeLikelihood):
         return {**checked, "params": default_parameters(moments)}
 
     def initialize(self) -> None:
+        mpi.sync_processes()  # the other ranks then find the spectra of `check` in the cache
         with user_input("CrossSpectra"):
             settings = parse(CrossSpectraSettings, self.options(), "CrossSpectra")
             self._likelihood = build_likelihood(settings)

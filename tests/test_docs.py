@@ -9,7 +9,7 @@ from cobaya import get_model
 
 from bilc.cli import main, parser
 from bilc.io.yaml_file import read_yaml
-from bilc.workflow.campaign_file import read_campaign
+from bilc.workflow.campaign.file import read_campaign
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -51,7 +51,7 @@ def test_commands(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     main(["examples"])
     for words in bilc_commands(page):
-        assert parser().parse_args(words).function
+        assert parser().parse_args(words).command
         assert not is_quick(words) or main(words) == 0
 
 

@@ -76,6 +76,8 @@ class Bandpowers:
                 f"{self.source}: the scale cuts leave none of the bins, "
                 f"which lie from l = {self.ell[0]:g} to {self.ell[-1]:g}"
             )
+        if bands is None and inside.all():
+            return self
         cells = np.ix_(rows, np.flatnonzero(inside))
         flat = np.arange(self.values.size).reshape(self.values.shape)[cells].ravel()
         return replace(

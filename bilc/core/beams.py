@@ -4,8 +4,8 @@ from functools import lru_cache
 
 import numpy as np
 
+from bilc.core.correlation import Separations
 from bilc.core.types import Array
-from bilc.core.wigner import wigner_d
 
 ARCMIN = np.pi / 10800
 
@@ -28,7 +28,8 @@ def pixel_window(nside: int, lmax: int, spin: int = 2) -> Array:
     nodes = np.polynomial.chebyshev.chebpts1(order)
     moments = weights @ np.polynomial.chebyshev.chebvander(2 * chords / longest - 1, order - 1)
     node_weights = np.linalg.solve(np.polynomial.chebyshev.chebvander(nodes, order - 1).T, moments)
-    power = wigner_d(lmax, spin, spin, 1 - (nodes + 1) * longest / 4) @ node_weights
+    angles = Separations(2 * np.arcsin(np.sqrt((nodes + 1) * longest / 8)), node_weights)
+    power = angles.spectrum(np.ones(order), spin, spin, max(lmax, spin))[: lmax + 1]
     power[:spin] = 1
     return np.sqrt(np.maximum(power, 0))
 

@@ -1,5 +1,9 @@
 """The errors that users are meant to read."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
 
 class InputError(ValueError):
     """A file, option or array cannot be used. The message names it and the cause."""
@@ -7,3 +11,13 @@ class InputError(ValueError):
 
 class UntrustworthyError(InputError):
     """The data contradict the model, so any r from them would mislead."""
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Report any failure to read or understand `path` as one error that names it."""
+    try:
+        yield
+    except (OSError, ValueError, EOFError) as error:
+        cause = getattr(error, "strerror", None) or str(error)
+        raise InputError(cause if str(path) in cause else f"{path}: {cause}") from error

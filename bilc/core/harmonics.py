@@ -84,11 +84,6 @@ def cross_spectra(alm: Array, other: Array | None = None) -> Array:
     return spectra / (2 * np.arange(len(blocks)) + 1)
 
 
-def gaussian_alm(cl: Array, *, rng: np.random.Generator) -> Array:
-    """One Gaussian field with spectrum `cl`. A longer spectrum keeps the same large scales."""
-    return scale(from_modes(rng.standard_normal(cl.size**2)), np.sqrt(cl))
-
-
 def rotate(alm: Array, source: str, target: str) -> Array:
     """Rotate scalar, E or B coefficients between frames "G", "C" and "E"."""
     if source == target:
@@ -98,3 +93,38 @@ def rotate(alm: Array, source: str, target: str) -> Array:
     angles = healpy.rotator.coordsys2euler_zyz([source, target])
     flat = alm.reshape(-1, alm.shape[-1])
     return ducc0.sht.rotate_alm(flat, lmax_of(alm), *angles, nthreads=0).reshape(alm.shape)
+
+
+def span(first: int, last: int) -> slice:
+    """The real modes of the multipoles from `first` to `last`."""
+    return slice(first**2, (last + 1) ** 2)
+
+
+def ell_of(first: int, last: int) -> Array:
+    """The multipole of each mode in `span(first, last)`."""
+    return mode_multipoles(last)[first**2 :]
+
+
+def mode_power(modes: Array, first: int = 0) -> Array:
+    """The mean square in each multipole, for modes along the last axis that start at `first`."""
+    ell = np.arange(first, int(np.sqrt(modes.shape[-1] + first**2)))
+    return np.add.reduceat(modes**2, ell**2 - first**2, axis=-1) / (2 * ell + 1)
+
+
+def spin_norm(lmax: int, spin: int) -> Array:
+    """sqrt((l + s)! / (l - s)!), by which s spin derivatives multiply a harmonic."""
+    ell = np.arange(lmax + 1.0)
+    return np.sqrt(
+        np.prod([ell + k for k in range(1 - spin, spin + 1)] or [ell**0], axis=0).clip(0)
+    )
+
+
+def ladder(lmax: int, spin: int, step: int) -> Array:
+    """What the derivative that changes `spin` by `step` (1 or -1) multiplies coefficients by."""
+    ell = np.arange(lmax + 1.0)
+    return step * np.sqrt(np.maximum((ell - step * spin) * (ell + step * spin + 1), 0))
+
+
+def deflection_per_kappa(lmax: int) -> Array:
+    """2 / sqrt(L (L + 1)), and 0 for the monopole."""
+    return np.append(0, 2 / ladder(lmax, 0, 1)[1:])

@@ -1,11 +1,12 @@
 """What a channel does to the sky, and the noise that it adds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bilc.core.beams import ARCMIN, gaussian_beam, pixel_window
 from bilc.core.errors import InputError
+from bilc.core.mixing import diagonal, inverse
 from bilc.core.seds import Bandpass
 from bilc.core.types import Array
 
@@ -79,3 +80,29 @@ class Channel:
                 f"but l = {lmax} is needed"
             )
         return table[: lmax + 1]
+
+
+@dataclass(frozen=True, eq=False)
+class LensingInstrument:
+    """High-resolution channels, with separate noise models for temperature and polarisation.
+
+    Attributes
+    ----------
+    red_correlation
+        The correlation coefficients of the channels' 1/f noise, with a zero diagonal.
+    """
+
+    temperature: tuple[Channel, ...]
+    polarisation: tuple[Channel, ...]
+    red_correlation: Array
+
+    def noise(self, lmax: int) -> Array:
+        """N_l of T, E and B in the best beam-free mean of the channels, as (3, lmax + 1)."""
+        t, p = (self._coadded(field, lmax) for field in (self.temperature, self.polarisation))
+        return np.array([t, p, p])
+
+    def _coadded(self, channels: tuple[Channel, ...], lmax: int) -> Array:
+        total = np.array([channel.sky_noise(lmax) for channel in channels])
+        red = np.sqrt(total - [replace(channel, knee=0).sky_noise(lmax) for channel in channels])
+        covariance = diagonal(*total) + self.red_correlation[..., None] * red * red[:, None]
+        return 1 / inverse(covariance).sum(axis=(0, 1))

@@ -8,6 +8,7 @@ import numpy as np
 
 from bilc.core.errors import InputError
 from bilc.core.grid import nside_of
+from bilc.core.hits import relative_hits
 from bilc.core.instrument import Channel
 from bilc.core.limits import MAX_CHANNELS
 from bilc.core.resolution import regrade
@@ -162,7 +163,8 @@ def clear_missing(values: Array, mask: Array | None, source: object) -> Array:
 
 def unmasked(mask: Array, nside: int) -> Array:
     """The pixels at `nside` of which the mask hides no part."""
-    return regrade(mask > 0, nside) == 1
+    kept = regrade(mask > 0, nside)
+    return kept if kept.dtype == bool else kept == 1
 
 
 def combine_masks(*masks: Array | None) -> Array | None:
@@ -171,9 +173,7 @@ def combine_masks(*masks: Array | None) -> Array | None:
     if not given:
         return None
     nside = max(nside_of(mask) for mask in given)
-    return np.prod([regrade(mask.astype(np.float32), nside) for mask in given], axis=0)
-
-
-def relative_hits(hits: Array) -> Array:
-    """Hits over their mean in the observed pixels, where a channel's depth is taken to hold."""
-    return hits / hits[hits > 0].mean()
+    product = np.ones(12 * nside**2, np.float32)
+    for mask in given:
+        product *= regrade(mask, nside)
+    return product

@@ -1,4 +1,4 @@
-"""Several fields at once, in single precision: matrices in l, and correlated Gaussian draws."""
+"""Matrices in l, which act on several fields at once in single precision."""
 
 import numpy as np
 
@@ -27,21 +27,6 @@ def without_curl(alm: Array) -> Array:
     With AVX-512, ducc0's gradient-only transforms take nearly twice as long as its full ones.
     """
     return np.concatenate([alm, np.zeros_like(alm)])
-
-
-def white_alm(n_field: int, lmax: int, *, rng: np.random.Generator) -> Array:
-    """Independent Gaussian fields with C_l = 1, as (n_field, n_alm).
-
-    Box and Muller's method vectorises, which makes it a few times faster than numpy's own normals.
-    """
-    alm = np.empty((n_field, alm_size(lmax)), np.complex64)
-    for block in np.array_split(alm.reshape(-1), alm.size // 32768 + 1):
-        uniform, turns = rng.random((2, block.size), np.float32)
-        radius, angle = np.sqrt(-np.log(1 - uniform)), np.float32(2 * np.pi) * turns
-        np.multiply(radius, np.cos(angle), out=block.real)
-        np.multiply(radius, np.sin(angle), out=block.imag)
-    alm[:, : lmax + 1] = np.sqrt(2) * alm[:, : lmax + 1].real
-    return alm
 
 
 def cholesky(spectra: Array) -> Array:

@@ -2,7 +2,10 @@
 
 from functools import partial
 
-from bilc.core.instrument import Channel
+import numpy as np
+
+from bilc.core.beams import ARCMIN
+from bilc.core.instrument import Channel, LensingInstrument
 from bilc.core.seds import Bandpass
 
 # Rows are GHz, FWHM in arcmin, and polarisation depth in uK-arcmin.
@@ -55,3 +58,38 @@ INSTRUMENTS = {
 }
 # The share of the sky over which a ground-based preset's depths hold.
 DEPTH_FSKY = {name: 0.1 for name in INSTRUMENTS if name.startswith("so_sat")}
+
+
+# The sky fraction over which the depths of the presets hold.
+PRESET_FSKY = 0.4
+
+# GHz, FWHM, (baseline, goal) depth in T, atmospheric power at l = 1000 in uK^2 s, tubes
+_SO_LAT = [
+    (93, 2.2, (8.0, 5.8), 954, 4),
+    (145, 1.4, (10, 6.3), 12000, 4),
+    (225, 1.0, (22, 15), 2.66e5, 2),
+]
+_SO_SECONDS = 0.85 * 365.25 * 86400
+
+
+def _so_lat(goal: bool, correlated: bool = False) -> LensingInstrument:
+    """The observatory's own noise model has `correlated`: 93 and 145 GHz share an optics tube."""
+    temperature, polarisation = [], []
+    for ghz, fwhm, depths, power, tubes in _SO_LAT:
+        band = partial(Channel, f"{ghz:03d}", Bandpass.tophat(ghz), fwhm)
+        atmosphere = 0.5 * power * 4 * np.pi * PRESET_FSKY / _SO_SECONDS / tubes
+        depth = depths[goal]
+        knee = 1000 * (atmosphere / (depth * ARCMIN) ** 2) ** (1 / 3.5)
+        temperature.append(band(depth, knee, -3.5))
+        polarisation.append(band(depth * 2**0.5, 700, -1.4))
+    correlation = np.zeros((len(_SO_LAT), len(_SO_LAT)))
+    correlation[0, 1] = correlation[1, 0] = 0.9 * correlated
+    return LensingInstrument(tuple(temperature), tuple(polarisation), correlation)
+
+
+LENSING_INSTRUMENTS = {
+    "so_lat_goal": partial(_so_lat, goal=True),
+    "so_lat_goal_correlated": partial(_so_lat, goal=True, correlated=True),
+    "so_lat_baseline": partial(_so_lat, goal=False),
+    "so_lat_baseline_correlated": partial(_so_lat, goal=False, correlated=True),
+}

@@ -10,7 +10,7 @@ from bilc.core.edges import chords_to_edge
 from bilc.core.errors import InputError
 from bilc.core.grid import Grid, healpix_grid, nside_of
 from bilc.core.harmonics import scale
-from bilc.core.lensing_survey import APODISATION_DEG
+from bilc.core.lensing_cuts import APODISATION_DEG
 from bilc.core.maps import unmasked
 from bilc.core.resolution import regrade
 from bilc.core.rings import observed_band, thinned_grid

@@ -11,9 +11,9 @@ import numpy as np
 
 from bilc.core.cmb import CMBSpectra
 from bilc.core.grid import Grid
+from bilc.core.harmonics import deflection_per_kappa, ladder
 from bilc.core.mixing import diagonal, inverse, mix, product, without_curl
 from bilc.core.types import Array
-from bilc.delensing.correlation import ladder
 
 # For each estimator: the fields of its plain leg, and which CMB spectra weight its gradient leg.
 ESTIMATORS = {
@@ -80,11 +80,6 @@ def evaluate(estimator: Estimator, teb: Array, grid: Grid, lmax: int) -> Array:
         pull -= np.multiply(np.conj(polarisation, out=polarisation), raised, out=raised)
     divergence = grid.quadrature(as_pair(pull), 1, lmax)[:1]
     return mix(deflection_per_kappa(lmax)[None, None], divergence)[0]
-
-
-def deflection_per_kappa(lmax: int) -> Array:
-    """2 / sqrt(L (L + 1)), and 0 for the monopole."""
-    return np.append(0, 2 / ladder(lmax, 0, 1)[1:])
 
 
 def e_mode_derivatives(weights: Array, alm: Array, grid: Grid) -> tuple[Array, Array]:

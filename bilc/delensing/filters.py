@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bilc.core.cmb import CMBSpectra
-from bilc.core.lensing_survey import Cuts, TracerSpectra, within
+from bilc.core.lensing_cuts import Cuts, within
 from bilc.core.mixing import diagonal, inverse
+from bilc.core.tracers import TracerSpectra
 from bilc.core.types import Array
 from bilc.delensing.estimators import Estimator, cmb_matrix, quadratic_estimator
 from bilc.delensing.response import modulation_response, response, variance

@@ -8,10 +8,11 @@ import itertools
 
 import numpy as np
 
+from bilc.core.correlation import Separations
+from bilc.core.harmonics import deflection_per_kappa, ladder
 from bilc.core.mixing import product
 from bilc.core.types import Array
-from bilc.delensing.correlation import Separations, ladder
-from bilc.delensing.estimators import Estimator, deflection_per_kappa
+from bilc.delensing.estimators import Estimator
 
 # T, Q + iU and Q - iU in terms of T, E and B.
 _SPIN_FIELDS = {0: np.array([1, 0, 0]), 2: np.array([0, 1, 1j]), -2: np.array([0, 1, -1j])}

@@ -9,9 +9,10 @@ from scipy.special import chdtr, chdtrc, ndtri
 
 from bilc.core.cmb import CMBSpectra
 from bilc.core.errors import UntrustworthyError
+from bilc.core.harmonics import ell_of, mode_power, span
 from bilc.core.types import Array
 from bilc.ilc.combinations import Combinations
-from bilc.ilc.harmonic_data import HarmonicData, ell_of, mode_power, span
+from bilc.ilc.harmonic_data import HarmonicData
 from bilc.ilc.isotropic import Denoised
 from bilc.ilc.model import Model
 

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 import scipy.linalg
 
-from bilc.core.harmonics import mode_multipoles
+from bilc.core.harmonics import ell_of, mode_multipoles, mode_power, span
 from bilc.core.types import Array
-from bilc.ilc.harmonic_data import HarmonicData, ell_of, mode_power, span
+from bilc.ilc.harmonic_data import HarmonicData
 
 _SORTING_LMAX = 32  # foregrounds stand out most on large scales
 _NOISIEST_MODES = 1.5  # over the quietest; past that a beam or 1/f noise would hide faint rows

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bilc.core.harmonics import span
 from bilc.core.types import Array
 from bilc.ilc.combinations import Combinations
 from bilc.ilc.geometry import Geometry
-from bilc.ilc.harmonic_data import span
 from bilc.ilc.variance import Precision, expand, improve, times, total
 
 _NOISELESS_POWER = 100  # brighter rows gain too little from a filter

@@ -7,9 +7,10 @@ import scipy.linalg
 
 from bilc.core.errors import InputError
 from bilc.core.grid import gauss_legendre_grid, healpix_grid, nside_of
-from bilc.core.harmonics import alm_size, cross_spectra, from_modes, to_modes
+from bilc.core.harmonics import alm_size, cross_spectra, ell_of, from_modes, span, to_modes
+from bilc.core.memory import remembered
 from bilc.core.types import Array
-from bilc.ilc.harmonic_data import HarmonicData, ell_of, span
+from bilc.ilc.harmonic_data import HarmonicData
 
 _LEAST_CONCENTRATION = 0.7  # modes that lie further under the mask hold only leaked E
 _FEWEST_MODES = 50
@@ -73,18 +74,15 @@ class Geometry:
         return weighted @ weighted.T
 
 
-_latest: list[tuple[list, Geometry]] = []  # a campaign meets the same geometry again and again
-
-
 def geometry_of(data: HarmonicData, lmax: int, ee: Array) -> Geometry:
     """The geometry up to `lmax`, for a CMB with the E-mode spectrum `ee`."""
-    key = [lmax, data.mask, data.noise_pattern, data.transfer, ee]
-    for known, geometry in _latest:
-        if all(np.array_equal(old, new) for old, new in zip(known, key)):  # type: ignore[arg-type]
-            return geometry
-    geometry = _full_sky(data, lmax) if data.mask is None else _masked(data, data.mask, lmax, ee)
-    _latest[:] = [(key, geometry), *_latest[:2]]
-    return geometry
+
+    def compute() -> Geometry:
+        return _full_sky(data, lmax) if data.mask is None else _masked(data, data.mask, lmax, ee)
+
+    # A campaign meets the same geometry again and again.
+    key = (lmax, data.mask, data.noise_pattern, data.transfer, ee)
+    return remembered("geometry", 4, key, compute)
 
 
 def _full_sky(data: HarmonicData, lmax: int) -> Geometry:

@@ -11,10 +11,10 @@ import numpy as np
 import scipy.linalg
 from scipy.special import gammainc, gammaincinv
 
+from bilc.core.harmonics import ell_of, mode_power
 from bilc.core.progress import progress
 from bilc.core.types import Array
 from bilc.ilc.convergence import convergence
-from bilc.ilc.harmonic_data import ell_of, mode_power
 from bilc.ilc.sky import CoupledModes, IndependentModes
 
 MOST_STEPS = 320

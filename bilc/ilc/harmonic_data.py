@@ -1,22 +1,23 @@
 """Maps reduced to what the blind route reads: large-scale E and B modes, and their noise."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import nnls
 
 from bilc.core.errors import InputError
-from bilc.core.grid import healpix_grid
-from bilc.core.harmonics import cross_spectra, mode_multipoles, scale, to_modes
+from bilc.core.grid import healpix_grid, nside_of
+from bilc.core.harmonics import scale, to_modes
+from bilc.core.hits import HITS_NSIDE, inverse_hits
 from bilc.core.limits import MAX_MASKED_LMAX
-from bilc.core.maps import ChannelMap, Maps, unmasked
+from bilc.core.maps import ChannelMap, Maps, combine_masks, unmasked
 from bilc.core.progress import progress
 from bilc.core.resolution import analyse, regrade
 from bilc.core.types import Array
+from bilc.ilc.split_noise import split_noise
 
 _FEWEST_HITS = 0.02  # of the mean; the noise of such pixels would swamp their neighbours
 _FAINTEST_BEAM = 0.1  # past lmax, modes are read only while the beams stay above this
-_NOISE_PATTERN_NSIDE = 128
+_PATTERN_NSIDE = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +73,15 @@ def reduce_maps(maps: Maps, lmax: int, wanted_reach: int) -> HarmonicData:
     if mask is not None and lmax > MAX_MASKED_LMAX:
         raise InputError(f"lmax {lmax} is above the limit of {MAX_MASKED_LMAX} for a masked sky")
     fsky = 1.0 if mask is None else mask.mean()
+    kept = regrade(np.ones(12) if mask is None else mask, min(nside, HITS_NSIDE))
     modes, noise, patterns = [], [], []
     for item in progress(maps.channel_maps, "harmonic transforms"):
         alm = scale(_transform(item, mask, reach), 1 / item.transfer(reach))
-        pattern = _inverse_hits(item, mask, nside)
+        pattern = _noise_pattern(item, kept)
         level = 1.0 if pattern is None else pattern.mean() / fsky
         modes.append(to_modes(alm.mean(axis=0)))
         has_model = item.channel.has_noise_model
-        noise.append(level * item.sky_noise(reach) if has_model else _split_noise(item, alm) / fsky)
+        noise.append(level * item.sky_noise(reach) if has_model else split_noise(item, alm) / fsky)
         patterns.append(None if pattern is None else pattern / level)
     shares = 1 / np.array(noise)[:, lmax]
     shares /= shares.sum()
@@ -89,7 +91,7 @@ def reduce_maps(maps: Maps, lmax: int, wanted_reach: int) -> HarmonicData:
         np.array(modes),
         np.array(noise),
         mask,
-        _mean_pattern(patterns, shares, mask, nside),
+        _mean_pattern(patterns, shares, kept),
         _typical_transfer(maps, shares, lmax, nside, mask is not None),
     )
 
@@ -101,11 +103,11 @@ def _reach(item: ChannelMap, wanted: int) -> int:
 
 
 def _used_pixels(maps: Maps, nside: int) -> Array | None:
-    used = np.ones(12 * nside**2, bool) if maps.mask is None else unmasked(maps.mask, nside)
-    for hits in {id(item.hits): item.hits for item in maps.channel_maps}.values():
-        if hits is not None:
-            used &= unmasked(hits > _FEWEST_HITS * hits[hits > 0].mean(), nside)
-    return None if used.all() else used
+    distinct = {id(item.hits): item.hits for item in maps.channel_maps if item.hits is not None}
+    deep = [hits > _FEWEST_HITS * hits[hits > 0].mean() for hits in distinct.values()]
+    mask = combine_masks(maps.mask, combine_masks(*deep))
+    used = None if mask is None else unmasked(mask, nside)
+    return None if used is None or used.all() else used
 
 
 def _transform(item: ChannelMap, mask: Array | None, lmax: int) -> Array:
@@ -115,23 +117,18 @@ def _transform(item: ChannelMap, mask: Array | None, lmax: int) -> Array:
     return healpix_grid(item.nside).quadrature(kept, 2, lmax)
 
 
-def _inverse_hits(item: ChannelMap, mask: Array | None, nside: int) -> Array | None:
+def _noise_pattern(item: ChannelMap, kept: Array) -> Array | None:
     if item.hits is None:
         return None
-    hits = regrade(item.hits, item.nside)
-    inverse = regrade(np.divide(1, hits, out=np.zeros(hits.size), where=hits > 0), nside)
-    return regrade(inverse if mask is None else inverse * mask, min(nside, _NOISE_PATTERN_NSIDE))
+    inverse = inverse_hits(regrade(item.hits, min(item.nside, HITS_NSIDE)))
+    return regrade(regrade(inverse, nside_of(kept)) * kept, min(nside_of(kept), _PATTERN_NSIDE))
 
 
-def _mean_pattern(
-    patterns: list[Array | None], shares: Array, mask: Array | None, nside: int
-) -> Array | None:
+def _mean_pattern(patterns: list[Array | None], shares: Array, kept: Array) -> Array | None:
     if all(pattern is None for pattern in patterns):
         return None
-    even = 1.0 if mask is None else regrade(mask, min(nside, _NOISE_PATTERN_NSIDE))
-    return np.sum(
-        np.broadcast_arrays(*(w * (even if p is None else p) for w, p in zip(shares, patterns))), 0
-    )
+    even = regrade(kept, min(nside_of(kept), _PATTERN_NSIDE))
+    return shares @ np.array([even if pattern is None else pattern for pattern in patterns])
 
 
 def _typical_transfer(maps: Maps, shares: Array, lmax: int, nside: int, masked: bool) -> Array:
@@ -147,44 +144,3 @@ def _typical_transfer(maps: Maps, shares: Array, lmax: int, nside: int, masked: 
                 "mask they must agree to 20%: lower lmax, or smooth the maps to one beam"
             )
     return typical
-
-
-def _split_noise(item: ChannelMap, alm: Array) -> Array:
-    """A smooth N_l, white plus falling powers of l, fitted to the differences between splits."""
-    count = len(alm)
-    if count < 2:
-        raise InputError(f"{item.source}: give a depth, a noise spectrum or splits")
-    differences = (alm - alm.mean(axis=0)).reshape(2 * count, -1)
-    measured = np.trace(cross_spectra(differences))[2:] / (2 * count * (count - 1))
-    if not np.all(measured > 0):
-        raise InputError(f"{item.source}: the splits are identical, so they show no noise")
-    ell = np.maximum(np.arange(measured.size + 2.0), 2)
-    white = replace(item, channel=replace(item.channel, depth_uk_arcmin=1.0, knee=0.0))
-    shapes = white.sky_noise(ell.size - 1)[:, None] * ell[:, None] ** -np.arange(4.0)
-    shapes *= measured[-1] / shapes[-1, 0]
-    fitted = shapes[:, 0] * np.mean(measured / shapes[2:, 0])
-    errors = np.sqrt(1 / ((2 * ell[2:] + 1) * (count - 1)))
-    level = np.average(measured / fitted[2:], weights=errors**-2)
-    flat = level * fitted
-    for _ in range(4):
-        weights = 1 / (errors * fitted[2:])
-        fitted = shapes @ nnls(shapes[2:] * weights[:, None], measured * weights)[0]
-    # White noise is the simpler account, unless 1/f noise lowers chi-square by more than 9.
-    deviance = [2 * (measured / n[2:] + np.log(n[2:])) @ errors**-2 for n in (flat, fitted)]
-    return fitted if deviance[0] - deviance[1] > 9 else flat
-
-
-def span(first: int, last: int) -> slice:
-    """The real modes of the multipoles from `first` to `last`."""
-    return slice(first**2, (last + 1) ** 2)
-
-
-def ell_of(first: int, last: int) -> Array:
-    """The multipole of each mode in `span(first, last)`."""
-    return mode_multipoles(last)[first**2 :]
-
-
-def mode_power(modes: Array, first: int = 0) -> Array:
-    """The mean square in each multipole, for modes along the last axis that start at `first`."""
-    ell = np.arange(first, int(np.sqrt(modes.shape[-1] + first**2)))
-    return np.add.reduceat(modes**2, ell**2 - first**2, axis=-1) / (2 * ell + 1)

@@ -4,10 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bilc.core.harmonics import mode_multipoles
+from bilc.core.harmonics import ell_of, mode_multipoles, mode_power, span
 from bilc.core.types import Array
 from bilc.ilc.combinations import Combinations
-from bilc.ilc.harmonic_data import ell_of, mode_power, span
 
 _SMOOTHING = 0.15  # of l; the width over which foreground power is averaged
 

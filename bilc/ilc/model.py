@@ -9,11 +9,11 @@ import numpy as np
 
 from bilc.core.cmb import CMBSpectra
 from bilc.core.errors import UntrustworthyError
+from bilc.core.harmonics import mode_power
 from bilc.core.types import Array
 from bilc.ilc.combinations import Combinations
 from bilc.ilc.filtering import FilteredRows, filter_rows
 from bilc.ilc.geometry import Geometry
-from bilc.ilc.harmonic_data import mode_power
 from bilc.ilc.isotropic import Denoised
 from bilc.ilc.residual import layer_covariance, residual_covariance
 from bilc.ilc.variance import Expansion, Precision, expand, improve, total

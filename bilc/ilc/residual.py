@@ -12,9 +12,8 @@ import ducc0
 import numpy as np
 
 from bilc.core.grid import Grid, gauss_legendre_grid
-from bilc.core.harmonics import from_modes, multipoles, scale
+from bilc.core.harmonics import ell_of, from_modes, multipoles, scale
 from bilc.core.types import Array
-from bilc.ilc.harmonic_data import ell_of
 
 FIELD_LMAX = 64
 # The slope of C_l^g, against the template's last multipole. Where the template lacks small

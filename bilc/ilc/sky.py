@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from bilc.core.cmb import CMBSpectra
+from bilc.core.harmonics import ell_of, mode_power
 from bilc.core.types import Array
-from bilc.ilc.harmonic_data import ell_of, mode_power
 from bilc.ilc.isotropic import Denoised
 from bilc.ilc.model import NUISANCE, Model
 from bilc.ilc.variance import Precision, total

@@ -12,7 +12,8 @@ from bilc.core.limits import MAX_CHANNELS
 from bilc.core.presets import INSTRUMENTS
 from bilc.core.seds import Bandpass
 from bilc.core.settings import InputPath, Settings, locate, parse, paths_relative_to
-from bilc.io.tables import read_bandpass, read_beam, read_spectrum, read_table
+from bilc.io.curves import read_bandpass, read_beam, read_spectrum
+from bilc.io.tables import read_table
 from bilc.io.yaml_file import read_yaml
 
 _COLUMNS = ("frequency_ghz", "fwhm_arcmin", "depth_uk_arcmin", "knee", "knee_slope")

@@ -11,13 +11,13 @@ from typing import Any
 import ducc0
 import numpy as np
 
-from bilc.core.errors import InputError
+from bilc.core.errors import InputError, reading
 from bilc.core.grid import nside_from_size
 from bilc.core.maps import UNSEEN, is_missing
-from bilc.core.resolution import rotate_pixels
+from bilc.core.resolution import nested_index, rotate_pixels
 from bilc.core.seds import Bandpass
 from bilc.core.types import Array
-from bilc.io.store import FORMAT_VERSION, atomic_path, package_versions, reading
+from bilc.io.store import FORMAT_VERSION, atomic_path, package_versions
 from bilc.io.units import is_blank, to_uk_cmb
 
 _FRAMES = {
@@ -29,7 +29,7 @@ _FRAMES = {
 
 @dataclass(frozen=True, eq=False)
 class FitsMap:
-    """Columns of a file, in RING order. Missing pixels are still UNSEEN or NaN."""
+    """Columns in RING order and the file's precision. Missing pixels are still UNSEEN or NaN."""
 
     values: Array
     frame: str | None
@@ -44,21 +44,36 @@ def frame_code(name: str) -> str:
     return _FRAMES[name.strip().upper()]
 
 
+def common_frame(known: str | None, found: str | None, path: Path) -> str | None:
+    """A file that names no frame is taken to share that of the others."""
+    if known and found and known != found:
+        raise InputError(f"{path}: its frame is {found}, but the other maps have {known}")
+    return known or found
+
+
 def read_polarisation(
     path: Path, band: Bandpass | None, units: str | None = None, convention: str | None = None
 ) -> FitsMap:
     """Q and U in uK_CMB with the HEALPix sign. The arguments stand in for a silent header."""
     with reading(path):
         found = _in_uk_cmb(_read(path, _stokes_columns), band, units)
-        present = ~is_missing(found.values)
-        if not np.all(np.any((found.values < 0) & present, axis=1)):
+        if not all(map(_has_negative, found.values)):
             raise InputError("the columns taken for Q and U must both hold negative values")
         convention = (found.convention or convention or "COSMO").strip().upper()
         if convention not in ("COSMO", "HEALPIX", "IAU"):
             raise InputError(f"unknown polarisation convention {convention!r}; use COSMO or IAU")
     if convention == "IAU":
-        np.negative(found.values[1], out=found.values[1], where=present[1])
+        _rescale(found.values[1], -1)
     return found
+
+
+def _has_negative(values: Array) -> bool:
+    """A sample nearly always settles it."""
+    return any(np.any((part < 0) & ~is_missing(part)) for part in (values[::997], values))
+
+
+def _rescale(values: Array, factor: float) -> None:
+    np.multiply(values, factor, out=values, where=~is_missing(values))
 
 
 def read_temperature(path: Path, band: Bandpass | None, units: str | None = None) -> FitsMap:
@@ -108,7 +123,7 @@ def _temperature_column(names: list[str]) -> list[str]:
 def _in_uk_cmb(found: FitsMap, band: Bandpass | None, declared: str | None) -> FitsMap:
     for values, unit in zip(found.values, found.units):
         if (factor := to_uk_cmb(unit, declared, band)) != 1:
-            np.multiply(values, factor, out=values, where=~is_missing(values))
+            _rescale(values, factor)
     return found
 
 
@@ -137,20 +152,24 @@ def _from_table(
         raise InputError("a partial-sky map needs NSIDE in its header")
     n_pixel = 12 * header["NSIDE"] ** 2 if "NSIDE" in header else table.data[names[0]].size
     nside = nside_from_size(n_pixel)
+    if ordering != "RING" and nside & (nside - 1):
+        raise InputError(f"a NESTED map cannot have NSIDE {nside}")
     chosen = choose(names[1:] if partial else names)
     if not partial and table.data[chosen[0]].size != n_pixel:
         raise InputError(f"NSIDE is {nside}, but there are {table.data[chosen[0]].size} pixels")
-    pixels: Any = table.data[names[0]].ravel().astype(np.int64) if partial else slice(None)
-    if partial and not 0 <= pixels.min() <= pixels.max() < n_pixel:
-        raise InputError(f"pixel numbers lie outside a map of NSIDE {nside}")
-    if ordering != "RING":
-        nested = pixels if partial else np.arange(n_pixel)
-        pixels = ducc0.healpix.Healpix_Base(nside, "NEST").nest2ring(nested)
-    values = np.empty((len(chosen), n_pixel))
+    columns = [table.data[name].reshape(-1) for name in chosen]
+    values = np.empty((len(chosen), n_pixel), np.result_type(np.float32, *columns))
     if partial:
+        pixels = table.data[names[0]].ravel().astype(np.int64)
+        if not 0 <= pixels.min() <= pixels.max() < n_pixel:
+            raise InputError(f"pixel numbers lie outside a map of NSIDE {nside}")
+        if ordering != "RING":
+            pixels = ducc0.healpix.Healpix_Base(nside, "NEST").nest2ring(pixels)
         values.fill(UNSEEN)
-    for row, name in zip(values, chosen):
-        row[pixels] = table.data[name].reshape(-1)
+        values[:, pixels] = columns
+    else:
+        for row, column in zip(values, columns):
+            row[:] = column if ordering == "RING" else column[nested_index(nside)]
     # Many writers label only the first column, or the whole file.
     general = [table.columns[int(partial)].unit, header.get("BUNIT"), header.get("UNITS")]
     units = tuple(

@@ -13,18 +13,18 @@ from typing import Any
 import numpy as np
 
 from bilc.core.bandpowers import Bandpowers, band_places, pairs
-from bilc.core.errors import InputError
+from bilc.core.errors import InputError, reading
 from bilc.core.instrument import Channel
 from bilc.core.seds import Bandpass
 from bilc.core.types import Array
-from bilc.io.store import atomic_path, reading
+from bilc.io.store import atomic_path
 
 _TEMPLATE_COLUMN = "template_cl"
 _GHZ_PER_UNIT = {"ghz": 1.0, "mhz": 1e-3, "hz": 1e-9}
 _MAP_UNITS = {"ukcmb", "mukcmb", "uk", "muk"}
 
 
-def write_sacc(path: Path, spectra: Bandpowers) -> None:
+def write_sacc(path: str | Path, spectra: Bandpowers) -> None:
     import sacc
 
     for name in spectra.names:
@@ -49,7 +49,7 @@ def write_sacc(path: Path, spectra: Bandpowers) -> None:
         )
     if spectra.covariance is not None:
         file.add_covariance(spectra.covariance)
-    with atomic_path(path) as temporary:
+    with atomic_path(Path(path)) as temporary:
         file.save_fits(str(temporary))
 
 
@@ -71,8 +71,9 @@ def _with_edges(band: Bandpass) -> tuple[Array, Array]:
     return band.ghz * np.array([0.99, 1, 1.01]), np.array([0.0, 1, 0])
 
 
-def read_sacc(path: Path, bands: Sequence[str] | None = None) -> Bandpowers:
+def read_sacc(path: str | Path, bands: Sequence[str] | None = None) -> Bandpowers:
     """The BB spectra of all bands, or of those named. Pairs and bins may come in any order."""
+    path = Path(path)
     with reading(path):
         file = _load(path)
         names, places = _layout(file, bands, path)

@@ -1,13 +1,10 @@
-"""Self-describing array files, atomic writes, and the content-keyed cache."""
+"""Self-describing array files, and atomic writes."""
 
-import dataclasses
-import hashlib
 import json
-import os
 import uuid
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -16,11 +13,9 @@ from typing import Any
 import numpy as np
 
 from bilc.core.errors import InputError
-from bilc.core.settings import Settings
 from bilc.core.types import Array
 
 FORMAT_VERSION = 1
-_digests: dict[tuple[int, ...], bytes] = {}
 
 
 @contextmanager
@@ -47,6 +42,7 @@ def save_arrays(
     header = {
         "kind": kind,
         "format_version": FORMAT_VERSION,
+        "arrays": list(arrays),
         "settings": settings,
         "versions": package_versions(),
     }
@@ -57,10 +53,13 @@ def save_arrays(
 def load_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
     """Read the arrays and the settings that `save_arrays` wrote."""
     try:
-        with path.open("rb") as stream:
-            arrays = dict(np.lib.npyio.NpzFile(stream))
-        header = json.loads(str(arrays.pop("header")))
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
+            # numpy never reaches an array's checksum if damage has shrunk its shape.
+            if damaged := file.zip.testzip():  # type: ignore[union-attr]
+                raise ValueError(f"{damaged} is damaged")
+            header = json.loads(str(file["header"]))
+            arrays = {name: file[name] for name in header["arrays"]}
+    except (OSError, ValueError, KeyError, EOFError, RuntimeError, zipfile.BadZipFile) as error:
         raise InputError(f"{path}: cannot be read as bilc {kind}: {error}") from error
     if header["kind"] != kind:
         raise InputError(f"{path}: holds {header['kind']}, not {kind}")
@@ -69,68 +68,6 @@ def load_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]
     return arrays, header["settings"]
 
 
-def fingerprint(*parts: Any) -> str:
-    """A hash of nested values, arrays, dataclasses and settings. A Path counts by its bytes."""
-    digest = hashlib.sha256()
-    for part in parts:
-        if isinstance(part, Path):
-            with reading(part):
-                digest.update(_file_digest(part))
-        elif isinstance(part, np.ndarray):
-            digest.update(f"{part.dtype}{part.shape}".encode())
-            digest.update(np.ascontiguousarray(part).data)
-        elif isinstance(part, Settings):
-            digest.update(fingerprint(dict(part)).encode())
-        elif dataclasses.is_dataclass(part):
-            values = [getattr(part, field.name) for field in dataclasses.fields(part)]
-            digest.update(fingerprint(*values).encode())
-        elif isinstance(part, Mapping):
-            digest.update(fingerprint(*sorted(part.items(), key=lambda item: item[0])).encode())
-        elif isinstance(part, list | tuple):
-            digest.update(fingerprint(*part).encode())
-        else:
-            digest.update(json.dumps(part).encode() + b";")
-    return digest.hexdigest()[:32]
-
-
-def _file_digest(path: Path) -> bytes:
-    """cobaya asks several times a run, so a large file is hashed again only if it was touched."""
-    status = path.stat()
-    key = (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
-    if key not in _digests or status.st_size < 2**24:
-        with path.open("rb") as stream:
-            _digests[key] = hashlib.file_digest(stream, "sha256").digest()
-    return _digests[key]
-
-
-@contextmanager
-def reading(path: Path) -> Iterator[None]:
-    """Report any failure to read or understand `path` as one error that names it."""
-    try:
-        yield
-    except (OSError, ValueError, EOFError) as error:
-        cause = getattr(error, "strerror", None) or str(error)
-        raise InputError(cause if str(path) in cause else f"{path}: {cause}") from error
-
-
-def cache_folder() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("BILC_CACHE") or home / "bilc")
-
-
-@cache
-def _code_fingerprint() -> str:
-    """Cached results depend on the code that made them, as well as on their inputs."""
-    package = Path(__file__).parents[1]
-    return os.environ.get("BILC_CACHE_TAG") or fingerprint(*sorted(package.glob("*/**/*.py")))
-
-
-def cached(kind: str, key: Any, compute: Callable[[], dict[str, Array]]) -> dict[str, Array]:
-    """Return the stored result for `key`, or compute it. A damaged entry is recomputed."""
-    path = cache_folder() / f"{kind}-{fingerprint(key, _code_fingerprint())}.npz"
-    with suppress(InputError):
-        return load_arrays(path, kind)[0]
-    arrays = compute()
-    with suppress(OSError):  # a read-only home on a compute node must not stop the run
-        save_arrays(path, kind, arrays, {})
-    return arrays
+def require_free(path: Path, force: bool) -> None:
+    if path.exists() and not force:
+        raise InputError(f"{path} exists; choose another output, or pass --force to replace it")

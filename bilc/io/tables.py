@@ -1,25 +1,20 @@
-"""Text tables: bandpasses, beams and spectra in, summaries out."""
+"""Tables of numbers, as people and their programs write them."""
 
-import csv
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from bilc.core.errors import InputError
-from bilc.core.seds import Bandpass
+from bilc.core.errors import InputError, reading
 from bilc.core.types import Array
-from bilc.io.store import atomic_path, reading
 
-_LOWEST_GHZ, _HIGHEST_GHZ = 0.1, 5000
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
 # How headers name the columns, the most specific first.
 _TITLES = {
     "knee_slope": "slope|alpha",
-    "knee": "knee",
+    "knee": "^(?!.*hz).*knee",
     "depth_uk_arcmin": "depth|noise|sens|k.?arcmin",
     "fwhm_arcmin": "fwhm|beam",
     "frequency_ghz": "freq|ghz",
@@ -28,16 +23,34 @@ _TITLES = {
     "lensing C_l": "lens",
     "tensor C_l": "tens",
 }
+# Those that need a name only in a table with further columns, such as T, E and B.
+_WANTED_TITLES = {
+    "b_l": r"(^|[^a-z])bb?\W*$|pol",
+    "N_l": "bb",
+    "transmission": r"^(?!.*(err|unc|sig)).*(trans|resp|weight)",
+}
+# Headers that announce another quantity than the one that is needed.
+_WRONG_TITLES = {
+    "[CN]_l$": (
+        r"\bd_?(l|ell)(\b|_)|l\)?\s*\*?\s*\((l|ell)\s*\+\s*1\)",
+        "D_l; multiply it by 2 pi / (l (l + 1))",
+    ),
+    "^GHz": (r"wavenumber|cm\^?-1|1/cm|invcm", "wavenumbers; convert them to GHz"),
+}
 
 
 def read_table(path: Path, columns: Sequence[str], optional: int = 0) -> Array:
     """The numbers below any titles, as (n_column, n_row), sorted by the first column.
 
     `columns` names what the file holds, in that order unless its header gives another. The last
-    `optional` of them may be absent. Commas, semicolons, tabs or spaces separate values.
+    `optional` of them may be absent. Commas, semicolons, tabs or spaces separate values. Further
+    columns are skipped if the header names all those that are needed.
     """
     with reading(path):
         text = path.read_text("utf-8-sig").splitlines()
+        _require_quantities(text, columns)
+        if (chosen := _named_among_more(text, columns, optional)) is not None:
+            return chosen
         lines = [(number, cells) for number, line in enumerate(text, 1) if (cells := _cells(line))]
         start = next((i for i, (_, cells) in enumerate(lines) if not _words(cells)), None)
         if start is None:
@@ -47,8 +60,7 @@ def read_table(path: Path, columns: Sequence[str], optional: int = 0) -> Array:
         while start and _is_damaged_row(lines[start - 1][1], width):
             start -= 1
         for number, cells in lines[start:]:
-            if _words(cells):
-                raise InputError(f"line {number}: {_words(cells)[0]!r} is not a number")
+            _require_numbers(number, cells)
             if len(cells) != width:
                 names = ", ".join(columns[:width])
                 raise InputError(f"line {number} has {len(cells)} values, not {width} ({names})")
@@ -57,7 +69,64 @@ def read_table(path: Path, columns: Sequence[str], optional: int = 0) -> Array:
             lines[start][0],
         )
         order = _order(above[-1] if above else "", text[first - 1], columns[:width])
-    return np.unique(np.array([cells for _, cells in lines[start:]], float)[:, order], axis=0).T
+    return _sorted([[cells[place] for place in order] for _, cells in lines[start:]])
+
+
+def _sorted(rows: list[list[str]]) -> Array:
+    return np.unique(np.array(rows, float), axis=0).T
+
+
+def _require_numbers(number: int, cells: list[str]) -> None:
+    if _words(cells):
+        raise InputError(f"line {number}: {_words(cells)[0]!r} is not a number")
+
+
+def _header(text: list[str]) -> tuple[int, list[str]]:
+    """The place of the first row that is mostly numbers, and the titles just above it."""
+    above = ""
+    for place, line in enumerate(text):
+        if 2 * len(_words(cells := _cells(line))) < len(cells):
+            return place, _titles(above, line)
+        above = line if line.strip(",; \t") else above
+    return 0, []
+
+
+def _titles(header: str, row: str) -> list[str]:
+    separator = next((mark for mark in ";\t," if mark in _COMMENT.split(row)[0]), None)
+    return [title.strip('" ') for title in header.strip("#%!,; \t").lower().split(separator)]
+
+
+def _require_quantities(text: list[str], columns: Sequence[str]) -> None:
+    start, titles = _header(text)
+    if not titles or len(titles) != len(_cells(text[start])):
+        return
+    for needed, (pattern, advice) in _WRONG_TITLES.items():
+        wrong = [title for title in titles if re.search(pattern, title)]
+        if wrong and any(re.search(needed, name) for name in columns):
+            raise InputError(f"the column {wrong[0]!r} holds {advice}")
+
+
+def _named_among_more(text: list[str], columns: Sequence[str], optional: int) -> Array | None:
+    """The wanted columns of a wider table, or None unless its header leaves no doubt."""
+    start, titles = _header(text)
+    patterns, found = _TITLES | _WANTED_TITLES, {}
+    free = list(range(len(titles)))
+    for name in (name for name in patterns if name in columns):
+        if len(matches := [i for i in free if re.search(patterns[name], titles[i])]) > 1:
+            return None
+        if matches:
+            found[name] = free.pop(free.index(matches[0]))
+    wanted = columns[: max(len(found), len(columns) - optional)]
+    if not free or set(found) != set(wanted) or len(titles) != len(_cells(text[start])):
+        return None
+    rows = []
+    for number, line in enumerate(text[start:], start + 1):
+        if cells := _cells(line):
+            if len(cells) != len(titles):
+                raise InputError(f"line {number} has {len(cells)} values, not {len(titles)}")
+            rows.append([cells[found[name]] for name in wanted])
+            _require_numbers(number, rows[-1])
+    return _sorted(rows)
 
 
 def _cells(line: str) -> list[str]:
@@ -84,8 +153,7 @@ def _is_damaged_row(cells: list[str], width: int) -> bool:
 
 def _order(header: str, row: str, columns: Sequence[str]) -> list[int]:
     """Where each column is, if `header` is laid out like `row` and so is no mere remark."""
-    separator = next((mark for mark in ";\t," if mark in _COMMENT.split(row)[0]), None)
-    titles = header.strip("#%! \t").lower().split(separator)
+    titles = _titles(header, row)
     free, found = list(range(len(columns))), {}
     named = [name for name in _TITLES if name in columns and len(titles) == len(columns)]
     for name in named:
@@ -97,53 +165,3 @@ def _order(header: str, row: str, columns: Sequence[str]) -> list[int]:
             f"the header is unclear; put the columns in the order {', '.join(columns)}"
         )
     return order
-
-
-def read_spectrum(path: Path, name: str = "C_l") -> Array:
-    """A positive function of l, indexed from 0. Gaps between multipoles are interpolated."""
-    ell, values = read_table(path, ("l", name))
-    with reading(path):
-        if not 0 <= ell[0] <= 2 or np.any(ell % 1):
-            raise InputError("the first column must be whole multipoles, from 0, 1 or 2")
-        if np.any(np.diff(ell) == 0):
-            raise InputError(f"l = {ell[np.diff(ell).argmin()]:g} is given twice")
-        if not values[ell >= 2][:1].sum() > 0:
-            raise InputError(f"{name} must be positive from l = 2")
-    used = ell >= min(2, ell[ell <= 2].max())
-    return np.interp(np.arange(int(ell[-1]) + 1), ell[used], values[used])
-
-
-def read_beam(path: Path) -> Array:
-    beam = read_spectrum(path, "b_l")
-    if not 0.9 < beam[2] < 1.1:
-        raise InputError(f"{path}: b_l is {beam[2]:g} at l = 2; normalise the beam to 1")
-    return beam
-
-
-def read_bandpass(path: Path) -> Bandpass:
-    ghz, transmission = read_table(path, ("GHz", "transmission"))
-    with reading(path):
-        if not (ghz[0] >= _LOWEST_GHZ and 10 * _LOWEST_GHZ < ghz[-1] <= _HIGHEST_GHZ):
-            raise InputError(f"the first column runs from {ghz[0]:g} to {ghz[-1]:g}: not GHz")
-        return Bandpass(ghz, transmission)
-
-
-def write_columns(path: Path, columns: Mapping[str, Array]) -> None:
-    """Write numbers that `read_table` reads back exactly."""
-    with atomic_path(path) as temporary:
-        np.savetxt(temporary, np.transpose(list(columns.values())), header=" ".join(columns))
-
-
-def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    """Write a summary table."""
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    with atomic_path(path) as temporary, temporary.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, names, lineterminator="\n")
-        writer.writeheader()
-        writer.writerows({name: _csv_cell(value) for name, value in row.items()} for row in rows)
-
-
-def _csv_cell(value: Any) -> Any:
-    if isinstance(value, str) and value.startswith(("=", "+", "-", "@")):
-        return "'" + value  # a spreadsheet would run it as a formula
-    return f"{value:.4g}" if isinstance(value, float) else value

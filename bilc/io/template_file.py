@@ -7,9 +7,10 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from bilc.core.errors import InputError
-from bilc.core.lensing_survey import APODISATION_DEG, DEFAULT_LMAX, Cuts, TracerSpectra
+from bilc.core.lensing_cuts import APODISATION_DEG, DEFAULT_LMAX, Cuts
 from bilc.core.limits import MAX_CHANNELS, MAX_LMAX
 from bilc.core.settings import InputPath, Settings, parse, paths_relative_to
+from bilc.core.tracers import TracerSpectra
 from bilc.core.types import Array
 from bilc.io.channels import ChannelEntry
 from bilc.io.tables import read_table

@@ -26,8 +26,9 @@ _KERNEL = 0.5  # of the posterior's width
 
 @dataclass(frozen=True, eq=False)
 class WeightedSamples:
-    """`points` lists the problem's free parameters, and `weights` sum to 1."""
+    """`points` has a column for each of `names`, and `weights` sum to 1."""
 
+    names: list[str]
     points: Array
     weights: Array
     chi2: Array
@@ -38,7 +39,6 @@ class WeightedSamples:
     def effective_size(self) -> float:
         return float(1 / (self.weights @ self.weights))
 
-    @property
     def summary(self) -> Summary:
         return summarise(self.r, self.r_density)
 
@@ -92,7 +92,7 @@ def sample_posterior(
         if weights @ weights < 1 / effective_size:
             kernels = _kernels(problem, points[:, place], weights, pulls, float(r_slope @ r_slope))
             density = _r_density(problem, *kernels, weights)
-            return WeightedSamples(points, weights, chi2, *density)
+            return WeightedSamples(problem.names, points, weights, chi2, *density)
     raise UntrustworthyError(
         "the posterior is too far from Gaussian for importance sampling, as when the best fit "
         "lies well outside a prior; sample it with cobaya-run"

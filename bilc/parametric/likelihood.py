@@ -102,9 +102,12 @@ def _inverse_cholesky(data: Bandpowers) -> Array:
     variance = np.diag(covariance)
     if not np.isfinite(covariance).all():
         raise InputError(f"{data.source}: the covariance is not finite")
-    if np.any((covariance - covariance.T) ** 2 > 1e-8 * np.abs(np.outer(variance, variance))):
-        raise InputError(f"{data.source}: the covariance is not symmetric")
-    factor, failed_at = lapack.dpotrf(covariance, lower=True)
+    for start in range(0, variance.size, 256):  # whole, the temporaries can take gigabytes
+        rows = slice(start, start + 256)
+        asymmetry = covariance[rows, start:] - covariance[start:, rows].T
+        if np.any(asymmetry**2 > 1e-8 * np.abs(np.outer(variance[rows], variance[start:]))):
+            raise InputError(f"{data.source}: the covariance is not symmetric")
+    factor, failed_at = lapack.dpotrf(np.asarray(covariance, float).T, lower=True)
     # A singular matrix can pass the factorisation by rounding alone.
     redundant = np.flatnonzero(np.diag(factor) ** 2 < 1e-13 * variance)
     if failed_at or redundant.size:
@@ -114,4 +117,4 @@ def _inverse_cholesky(data: Bandpowers) -> Array:
             f"{data.source}: the covariance is not positive definite, "
             f"first at {a} x {b}, l = {data.ell[place]:g}"
         )
-    return lapack.dtrtri(factor, lower=True)[0]
+    return lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]

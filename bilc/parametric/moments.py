@@ -3,11 +3,10 @@
 from functools import lru_cache
 from typing import Any
 
-import ducc0
 import numpy as np
 
+from bilc.core.correlation import Separations
 from bilc.core.types import Array
-from bilc.core.wigner import wigner_d
 from bilc.parametric.foregrounds import PIVOT_ELL
 
 INDEX_LMAX = 383
@@ -55,6 +54,6 @@ def product_spectrum(first: Array, second: Array, lmax: int) -> Array:
 def _legendre(lmax_in: int, lmax_out: int) -> tuple[tuple[Array, Array], Array]:
     """P_l of even and of odd l at the northern nodes of an exact quadrature, and its weights."""
     half = (2 * lmax_in + lmax_out) // 4 + 1
-    table = wigner_d(lmax_in, 0, 0, np.cos(ducc0.misc.GL_thetas(2 * half)[:half]))
-    weights = ducc0.misc.GL_weights(2 * half, 1)[:half] / (8 * np.pi**2)
-    return (table[::2].copy(), table[1::2].copy()), weights
+    angles = Separations.exact_to(4 * half - 1)
+    table = angles.legendre(lmax_in)[:, :half]
+    return (table[::2].copy(), table[1::2].copy()), angles.weights[:half] / (8 * np.pi**2)

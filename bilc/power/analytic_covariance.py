@@ -10,6 +10,7 @@ from functools import cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
+from scipy.linalg import blas
 
 from bilc.core.bandpowers import pairs
 from bilc.core.grid import healpix_grid, nside_of
@@ -18,6 +19,18 @@ from bilc.core.types import Array
 from bilc.power.coupling import scalar_kernels
 from bilc.power.estimator import Estimator
 from bilc.power.noise import NoiseModel
+
+_ROUNDING = 1e-11  # of a bandpower's variance
+
+
+def with_rounding(covariance: Array) -> Array:
+    """Add, in place, the error that single-precision maps leave in each bandpower.
+
+    It matters only where foregrounds have some 1e5 times the noise power or more. Without it,
+    the covariance of such bands spans more than double precision and cannot be inverted.
+    """
+    covariance[np.diag_indices_from(covariance)] *= 1 + _ROUNDING
+    return covariance
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +65,8 @@ class AnalyticCovariance:
         first, second = pairs(n_channel)
         decoupling = self.estimator.decoupling
         n_pair, n_bin, _ = decoupling.shape
-        covariance = np.zeros((n_pair, n_pair, n_bin, n_bin))
+        covariance = np.zeros((n_pair * n_bin, n_pair * n_bin))
+        by_pair = covariance.reshape(n_pair, n_bin, n_pair, n_bin)
         for j, k in combinations_with_replacement(range(len(fields)), 2):
             product = fields[j, first] * fields[k, second] + fields[k, first] * fields[j, second]
             seen = np.flatnonzero(product.any(axis=1))
@@ -60,9 +74,12 @@ class AnalyticCovariance:
             # Leaving out like splits drops one in n of the products of noise with noise.
             share = n_splits[j] / (n_splits[j] - 1) if n_splits[j] == n_splits[k] > 1 else 1
             kernel = self._kernels[profile[j], profile[k]] * share / (1 + (j == k))
-            block = (rows @ kernel @ rows.T).reshape(seen.size, n_bin, seen.size, n_bin)
-            covariance[np.ix_(seen, seen)] += block.transpose(0, 2, 1, 3)
-        return covariance.transpose(0, 2, 1, 3).reshape(n_pair * n_bin, -1)
+            if seen.size == n_pair:  # in place, as thirty channels take over a gigabyte
+                blas.dgemm(1, rows.T, (rows @ kernel).T, 1, covariance.T, True, overwrite_c=True)
+            else:
+                block = (rows @ kernel @ rows.T).reshape(seen.size, n_bin, seen.size, n_bin)
+                by_pair[seen[:, None], :, seen] += block.transpose(0, 2, 1, 3)
+        return with_rounding(covariance)
 
     def _weighted(self, amplitudes: Array) -> Array:
         """The amplitudes of the pure modes: each field's part that all channels share."""

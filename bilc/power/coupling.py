@@ -1,37 +1,23 @@
 """How pixel weights mix multipoles."""
 
-from functools import lru_cache
 from itertools import combinations_with_replacement
 
-import ducc0
 import numpy as np
 
+from bilc.core.correlation import Separations
 from bilc.core.grid import healpix_grid, nside_of
-from bilc.core.harmonics import cross_spectra
+from bilc.core.harmonics import cross_spectra, spin_norm
 from bilc.core.types import Array
-from bilc.core.wigner import wigner_d
-from bilc.power.purification import spin_norm, term_factors, weight_derivatives
-
-
-@lru_cache(maxsize=8)
-def _quadrature(degree: int) -> tuple[Array, Array]:
-    """Cosines and weights, summing to 1, that average polynomials of `degree` exactly."""
-    count = degree // 2 + 1
-    return np.cos(ducc0.misc.GL_thetas(count)), ducc0.misc.GL_weights(count, 1) / (4 * np.pi)
-
-
-def _correlation(cl: Array, harmonics: Array) -> Array:
-    n_ell = cl.shape[-1]
-    return (cl * (2 * np.arange(n_ell) + 1) / (4 * np.pi)) @ harmonics[:n_ell]
+from bilc.power.purification import term_factors, weight_derivatives
 
 
 def scalar_kernels(window_cl: Array, lmax: int) -> Array:
     """sum_L (2L + 1) C_L (l l' L; 0 0 0)^2 / 4 pi for spectra (..., n_L), as (..., l, l')."""
     window_lmax = window_cl.shape[-1] - 1
-    cosine, weights = _quadrature(2 * lmax + window_lmax)
-    legendre = wigner_d(max(lmax, window_lmax), 0, 0, cosine)
-    weighted = (weights * _correlation(window_cl, legendre))[..., None, :]
-    return (legendre[: lmax + 1] * weighted) @ legendre[: lmax + 1].T
+    angles = Separations.exact_to(2 * lmax + window_lmax)
+    legendre = angles.legendre(lmax)
+    correlations = np.apply_along_axis(angles.correlation, -1, window_cl, 0, 0)
+    return (legendre * (correlations * angles.weights / (4 * np.pi))[..., None, :]) @ legendre.T
 
 
 def pure_coupling(weight_alm: Array, lmax: int) -> Array:
@@ -57,14 +43,14 @@ def pure_noise_spectra(weight_alm: Array, amplitude: Array, noise_cl: Array) -> 
         for spin, values in enumerate(weight_derivatives(weight_alm, grid))
     ]
     windows[0] = -windows[0]  # the gradient part of a spin-0 field, in HEALPix's sign
-    cosine, weights = _quadrature(2 * (lmax + reach))
+    angles = Separations.exact_to(2 * (lmax + reach))
     extended = np.pad(noise_cl, ((0, 0), (0, reach)), "edge")
-    noise = weights * _correlation(extended, wigner_d(lmax + reach, 2, 2, cosine))
+    noise = np.array([angles.correlation(cl, 2, 2) for cl in extended])
     factors = term_factors(lmax) * np.array([[1], [1], [-1]])
     spectra = np.zeros(noise_cl.shape)
     for s, t in combinations_with_replacement(range(3), 2):
         window_cl = np.trace(cross_spectra(windows[s], windows[t]))
-        window = _correlation(window_cl, wigner_d(reach, s, t, cosine))
-        term = (noise * window) @ wigner_d(lmax, 2 - s, 2 - t, cosine).T
-        spectra += 4 * np.pi * (1 if s == t else 2) * factors[s] * factors[t] * term
+        window = angles.correlation(window_cl, s, t)
+        term = np.array([angles.spectrum(row, 2 - s, 2 - t, lmax) for row in noise * window])
+        spectra += (1 if s == t else 2) * factors[s] * factors[t] * term
     return spectra

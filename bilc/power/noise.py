@@ -8,6 +8,7 @@ import numpy as np
 from bilc.core.bandpowers import pair_places
 from bilc.core.errors import InputError
 from bilc.core.grid import nside_of
+from bilc.core.hits import inverse_hits
 from bilc.core.maps import ChannelMap, unmasked
 from bilc.core.resolution import regrade
 from bilc.core.types import Array
@@ -84,9 +85,7 @@ def noise_model(channel_maps: Sequence[ChannelMap], estimator: Estimator) -> Noi
 
 
 def _variance(hits: Array | None, nside: int) -> Array:
-    if hits is None:
-        return np.ones(12 * nside**2)
-    return regrade(np.divide(1.0, hits, out=np.zeros(hits.size), where=hits > 0), nside)
+    return np.ones(12 * nside**2) if hits is None else regrade(inverse_hits(hits), nside)
 
 
 def _map_noise(item: ChannelMap, lmax: int) -> Array:

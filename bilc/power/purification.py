@@ -7,16 +7,8 @@ moves the two derivatives onto the weight, so that no E mode contributes.
 import numpy as np
 
 from bilc.core.grid import Grid
-from bilc.core.harmonics import alm_size, lmax_of, scale
+from bilc.core.harmonics import alm_size, lmax_of, scale, spin_norm
 from bilc.core.types import Array
-
-
-def spin_norm(lmax: int, spin: int) -> Array:
-    """sqrt((l + s)! / (l - s)!), by which s spin derivatives multiply a harmonic."""
-    ell = np.arange(lmax + 1.0)
-    return np.sqrt(
-        np.prod([ell + k for k in range(1 - spin, spin + 1)] or [ell**0], axis=0).clip(0)
-    )
 
 
 def term_factors(lmax: int) -> Array:

@@ -10,6 +10,7 @@ from bilc.core.grid import Grid
 from bilc.core.harmonics import from_modes, scale
 from bilc.core.rings import interpolate, observed_band, thinned_grid
 from bilc.core.types import Array
+from bilc.power.analytic_covariance import with_rounding
 from bilc.power.estimator import Estimator
 from bilc.power.noise import NoiseModel
 from bilc.power.purification import Purifier
@@ -81,4 +82,4 @@ def sample_covariance(samples: Array, analytic: Array) -> Array:
     ratios, axes = np.linalg.eigh(white @ white.mT / (n_simulation - n_pair - 2))
     stretch = root @ (axes * np.sqrt(ratios)[:, None] @ axes.mT) @ np.linalg.inv(root)
     covariance = np.einsum("bip,pbqc,cjq->ibjc", stretch, analytic, stretch, optimize=True)
-    return covariance.reshape(n_pair * n_bin, -1)
+    return with_rounding(covariance.reshape(n_pair * n_bin, -1))

@@ -30,7 +30,7 @@ class PixelWeights:
     def from_map(cls, values: Array) -> "PixelWeights":
         """Weights as they stand. They must already fall smoothly to zero."""
         lmax = 2 * min(nside_of(values), _FINEST_NSIDE)
-        return cls(analyse(values[None] / float(values.max()), 0, lmax).astype(complex), values > 0)
+        return cls(analyse(values[None].astype(float) / values.max(), 0, lmax), values > 0)
 
     @property
     def nside(self) -> int:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bilc.core.cmb import CMBSpectra
-from bilc.core.harmonics import gaussian_alm
+from bilc.core.draws import gaussian_alm
 from bilc.core.random import Streams
 from bilc.core.seds import DUST_PIVOT_GHZ, SYNC_PIVOT_GHZ, Bandpass, cmb_sed, dust_sed, sync_sed
 from bilc.core.types import Array

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from bilc.core.draws import white_alm
 from bilc.core.grid import Grid
-from bilc.core.mixing import diagonal, mix, white_alm
+from bilc.core.mixing import diagonal, mix
 from bilc.core.types import Array
 
 

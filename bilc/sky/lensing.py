@@ -4,9 +4,10 @@ import ducc0
 import numpy as np
 
 from bilc.core.cmb import CMBSpectra
+from bilc.core.draws import white_alm
 from bilc.core.grid import Grid
-from bilc.core.harmonics import lmax_of
-from bilc.core.mixing import cholesky, mix, white_alm, without_curl
+from bilc.core.harmonics import deflection_per_kappa, lmax_of
+from bilc.core.mixing import cholesky, mix, without_curl
 from bilc.core.types import Array
 
 # Of the interpolation, relative to the maps' rms. The error is white, and far below any noise.
@@ -23,8 +24,7 @@ def unlensed_sky(cmb: CMBSpectra, *, rng: np.random.Generator) -> Array:
 
 def deflected_pixels(kappa: Array, grid: Grid) -> Array:
     """For each pixel, the colatitude and longitude that it sees, and the rotation of its basis."""
-    ell = np.arange(lmax_of(kappa) + 1.0)
-    to_deflection = 2 / np.sqrt(np.maximum(ell * (ell + 1), 1)) * (ell > 0)
+    to_deflection = deflection_per_kappa(lmax_of(kappa))
     deflection = grid.synthesis(without_curl(mix(to_deflection[None, None], kappa[None])), 1)
     return ducc0.misc.get_deflected_angles(
         grid.theta,

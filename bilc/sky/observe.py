@@ -4,6 +4,7 @@ import numpy as np
 
 from bilc.core.grid import Grid, healpix_grid
 from bilc.core.harmonics import lmax_of, scale
+from bilc.core.hits import inverse_hits
 from bilc.core.instrument import Channel
 from bilc.core.maps import ChannelMap
 from bilc.core.random import Streams
@@ -33,9 +34,7 @@ def noise_maps(
     names = [f"noise {channel.name} split {split}" for split in range(n_splits)]
     alm = np.array([polarisation_alm(cl, cl, streams, name) for name in names])
     if hits is not None:
-        local = regrade(hits, nside)
-        amplitude = np.divide(1, np.sqrt(local), out=np.zeros(local.size), where=local > 0)
-        noise = amplitude * grid.synthesis(alm, 2)
+        noise = np.sqrt(inverse_hits(regrade(hits, nside))) * grid.synthesis(alm, 2)
         if channel.smoothed_to_arcmin is None:
             return noise
         alm = grid.quadrature(noise, 2, lmax)

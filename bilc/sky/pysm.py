@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from bilc.core.beams import gaussian_beam
+from bilc.core.draws import gaussian_alm
 from bilc.core.errors import InputError
 from bilc.core.grid import healpix_grid, nside_of
-from bilc.core.harmonics import cross_spectra, gaussian_alm, scale
+from bilc.core.harmonics import cross_spectra, scale
 from bilc.core.random import Streams
 from bilc.core.resolution import analyse, regrade
 from bilc.core.seds import dust_sed, sync_sed

@@ -7,8 +7,9 @@ from scipy import constants, special
 
 from bilc.core.beams import ARCMIN
 from bilc.core.cmb import FIDUCIAL_COSMOLOGY
-from bilc.core.lensing_survey import TracerSpectra
-from bilc.core.mixing import cholesky, mix, white_alm
+from bilc.core.draws import white_alm
+from bilc.core.mixing import cholesky, mix
+from bilc.core.tracers import TracerSpectra
 from bilc.core.types import Array
 
 _GALAXY_EDGES = (0, 0.5, 1, 2, 3, 4, 7)

@@ -8,8 +8,8 @@ from bilc.core.maps import clear_missing
 from bilc.core.seds import Bandpass, cmb_sed
 from bilc.core.settings import InputPath, Settings
 from bilc.core.types import Array
+from bilc.io.cache import cached
 from bilc.io.fits import FitsMap, read_polarisation, read_scalar, read_temperature
-from bilc.io.store import cached
 from bilc.sky.emission import Emission
 from bilc.sky.extrapolated import (
     Templates,

@@ -20,9 +20,10 @@ from pydantic import (
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.errors import InputError
 from bilc.core.harmonics import alm_size, resize
+from bilc.core.hits import relative_hits
 from bilc.core.instrument import Channel
 from bilc.core.limits import MAX_LMAX, MAX_NSIDE
-from bilc.core.maps import Maps, combine_masks, relative_hits
+from bilc.core.maps import Maps, combine_masks
 from bilc.core.presets import DEPTH_FSKY
 from bilc.core.random import Streams
 from bilc.core.resolution import regrade, rotate_pixels
@@ -30,8 +31,8 @@ from bilc.core.seds import Bandpass
 from bilc.core.settings import InputPath, Settings, locate, parse
 from bilc.core.types import Array
 from bilc.io.channels import load_instrument
+from bilc.io.curves import read_bandpass
 from bilc.io.fits import frame_code, read_weights
-from bilc.io.tables import read_bandpass
 from bilc.sky.coverage import galactic_cut, satellite_hits
 from bilc.sky.footprint import sat_hits
 from bilc.sky.galaxy import GalaxySettings

@@ -10,12 +10,13 @@ from bilc.core.cmb import CAMB_MIN_LMAX, camb_spectra, fiducial_spectra
 from bilc.core.errors import InputError
 from bilc.core.settings import InputPath, Settings, parse
 from bilc.core.types import Array
-from bilc.io.store import cached, package_versions
+from bilc.io.cache import cached
+from bilc.io.store import package_versions
 from bilc.io.tables import read_table
 from bilc.workflow.run_file import plugin_options
 
 
-class TemplateSettings(Settings):
+class TheorySettings(Settings):
     """The options of `BModeTemplates`."""
 
     cosmology: dict[str, Any] | None = None
@@ -30,7 +31,7 @@ class Templates:
     lensing: Array
 
 
-def load_templates(settings: TemplateSettings) -> Templates:
+def load_templates(settings: TheorySettings) -> Templates:
     if settings.spectra and settings.cosmology:
         raise InputError("BModeTemplates: give cosmology or spectra, not both")
     if settings.spectra:
@@ -50,4 +51,4 @@ def run_templates(run: Mapping[str, Any]) -> Templates:
     options = plugin_options(run, "BModeTemplates")
     if options is None:
         raise InputError("this needs cobaya_plugins.BModeTemplates as the run file's theory")
-    return load_templates(parse(TemplateSettings, options, "BModeTemplates"))
+    return load_templates(parse(TheorySettings, options, "BModeTemplates"))

@@ -1,21 +1,19 @@
 import healpy as hp
 import numpy as np
 import pytest
-from scipy.special import eval_legendre
 
 from bilc.core import harmonics
 from bilc.core.beams import gaussian_beam, pixel_window
 from bilc.core.cmb import fiducial_spectra
+from bilc.core.draws import gaussian_alm
 from bilc.core.grid import gauss_legendre_grid, healpix_grid
+from bilc.core.hits import inverse_hits, relative_hits
 from bilc.core.resolution import analyse, regrade, rotate_pixels
-from bilc.core.wigner import wigner_d
 
 
 def random_alm(count, lmax):
     cl = (np.arange(lmax + 1) > 1).astype(float)
-    return np.array(
-        [harmonics.gaussian_alm(cl, rng=np.random.default_rng(i)) for i in range(count)]
-    )
+    return np.array([gaussian_alm(cl, rng=np.random.default_rng(i)) for i in range(count)])
 
 
 def test_synthesis_spectra_and_rotation_match_healpy():
@@ -37,7 +35,7 @@ def test_a_longer_spectrum_keeps_the_large_scales():
 @pytest.mark.parametrize("nside", [32, 64, 256])
 def test_analysis_leaks_little_e_into_b(nside):
     spectra = fiducial_spectra().up_to(3 * nside - 1)
-    e = harmonics.gaussian_alm(spectra.lensed_ee, rng=np.random.default_rng(0))
+    e = gaussian_alm(spectra.lensed_ee, rng=np.random.default_rng(0))
     found = analyse(healpix_grid(nside).synthesis(np.array([e, 0 * e]), 2), 2, 32)
     assert np.all(harmonics.cross_spectra(found)[1, 1, 2:] < 2e-3 * spectra.lensing_bb[2:33])
 
@@ -53,11 +51,12 @@ def test_beam_is_the_polarised_one():
     assert np.allclose(gaussian_beam(540, 32)[2:], hp.gauss_beam(np.radians(9), 32, True)[2:, 2])
 
 
-def test_wigner_d_against_closed_forms():
-    x = np.linspace(-0.9, 0.9, 7)
-    assert np.allclose(wigner_d(30, 0, 0, x)[30], eval_legendre(30, x))
-    assert np.allclose(wigner_d(3, 2, -2, x)[3], (1 - x) ** 2 * (3 * x + 2) / 4)
-    assert np.allclose(wigner_d(1, 1, 0, x)[1], -np.sqrt((1 - x**2) / 2))
+def test_fine_hit_maps_keep_their_noise():
+    hits = np.random.default_rng(0).integers(0, 9, 12 * 1024**2).astype(np.float32)
+    seen, kept = hits > 0, relative_hits(hits)
+    assert kept.size == 12 * 512**2
+    wanted = hp.ud_grade(np.where(seen, hits[seen].mean() / np.maximum(hits, 1), 0), 512)
+    assert np.allclose(inverse_hits(kept) * hp.ud_grade(1.0 * seen, 512), wanted)
 
 
 def test_scalar_maps_change_resolution_and_frame():

@@ -6,14 +6,15 @@ import numpy as np
 import pytest
 
 from bilc.core.cmb import fiducial_spectra
+from bilc.core.correlation import Separations
+from bilc.core.draws import white_alm
 from bilc.core.grid import healpix_grid
 from bilc.core.harmonics import cross_spectra, resize, scale
-from bilc.core.lensing_survey import LENSING_INSTRUMENTS, Cuts
-from bilc.core.mixing import cholesky, diagonal, mix, white_alm
+from bilc.core.lensing_cuts import Cuts
+from bilc.core.mixing import cholesky, diagonal, mix
+from bilc.core.presets import LENSING_INSTRUMENTS
 from bilc.core.rings import interpolate, thinned_grid
-from bilc.core.wigner import wigner_d
 from bilc.delensing.chain import masked_harmonics, reconstruct_kappa
-from bilc.delensing.correlation import Separations
 from bilc.delensing.coverage import Coverage
 from bilc.delensing.estimators import ESTIMATORS, cmb_matrix, quadratic_estimator
 from bilc.delensing.filters import design_reconstruction
@@ -32,13 +33,23 @@ def gaussian_maps(spectra, rng):
     return np.concatenate([GRID.synthesis(alm[:1], 0), GRID.synthesis(alm[1:], 2)])
 
 
+def wigner_d(j, m, n, theta):
+    """From its definition, as an element of exp(-i theta J_y)."""
+    if j < max(abs(m), abs(n)):
+        return 0 * theta
+    lower = np.arange(-j, j)
+    raising = np.diag(np.sqrt(j * (j + 1) - lower * (lower + 1)), -1)
+    values, vectors = np.linalg.eigh((raising - raising.T) / 2j)
+    return (np.exp(-1j * np.outer(theta, values)) @ (vectors[j + m] * vectors[j + n].conj())).real
+
+
 @pytest.mark.parametrize("m", range(-3, 4))
 def test_correlation_functions_are_wigner_sums(m):
     angles = Separations.exact_to(40)
     for n in range(-3, 4):
         ell = np.arange(21)
         cl = np.cos(ell) * (ell >= max(abs(m), abs(n)))
-        exact = (2 * ell + 1) / (4 * np.pi) * cl @ wigner_d(20, m, n, np.cos(angles.theta))
+        exact = (2 * ell + 1) / (4 * np.pi) * cl @ [wigner_d(j, m, n, angles.theta) for j in ell]
         np.testing.assert_allclose(angles.correlation(cl, m, n), exact, atol=1e-11)
         np.testing.assert_allclose(angles.spectrum(exact, m, n, 20), cl, atol=1e-11)
 

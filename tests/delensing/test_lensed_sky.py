@@ -5,13 +5,14 @@ import numpy as np
 import pytest
 
 from bilc.core.cmb import fiducial_spectra
+from bilc.core.draws import white_alm
 from bilc.core.harmonics import cross_spectra, resize
-from bilc.core.mixing import mix, white_alm
+from bilc.core.mixing import mix
 from bilc.core.random import Streams
 from bilc.core.rings import interpolate, thinned_grid
 from bilc.delensing.template import lensing_b_modes, lensing_bb
 from bilc.sky import tracers
-from bilc.workflow.template_simulation import LensedSky, tracer_spectra
+from bilc.workflow.template.simulated import LensedSky, tracer_spectra
 
 
 def test_a_thinned_grid_is_exact():

@@ -11,10 +11,10 @@ from bilc.core.errors import InputError
 from bilc.core.harmonics import cross_spectra
 from bilc.core.random import Streams
 from bilc.delensing.prediction import band_ratio
-from bilc.io.tables import read_spectrum
+from bilc.io.curves import read_spectrum
 from bilc.sky.tracers import simulate_tracers
-from bilc.workflow.template import template_command
-from bilc.workflow.template_simulation import LensedSky, tracer_spectra
+from bilc.workflow.commands.template import template_command
+from bilc.workflow.template.simulated import LensedSky, tracer_spectra
 
 NSIDE, LMAX = 256, 512
 BEAMS, DEPTH = (4.0, 12.0), 6.0

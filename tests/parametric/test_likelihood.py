@@ -56,7 +56,7 @@ def test_bk15_gives_its_published_limit(reference_data):
     likelihood = HamimecheLewisLikelihood(data, *extra, moments=False)
     problem = Problem(likelihood, *templates, priors, {"A_lens": 1, "T_dust": 19.6})
     samples = sample_posterior(problem, rng=np.random.default_rng(0), effective_size=2500)
-    assert samples.summary.limit_95 == pytest.approx(0.074, abs=0.004)
+    assert samples.summary().limit_95 == pytest.approx(0.074, abs=0.004)
 
 
 def ideal_data(sky, template_share=0.0):
@@ -116,7 +116,7 @@ def test_importance_sampling_matches_a_grid_through_the_moments_funnel():
         density += np.exp(-(residuals**2).sum(axis=-1) / 2) @ b
     mean = np.average(r, weights=density)
     sigma = np.average((r - mean) ** 2, weights=density) ** 0.5
-    found = sample_posterior(problem, rng=np.random.default_rng(0), effective_size=3000).summary
+    found = sample_posterior(problem, rng=np.random.default_rng(0), effective_size=3000).summary()
     assert found.mean == pytest.approx(mean, abs=0.06 * sigma)
     assert found.sigma == pytest.approx(sigma, rel=0.05)
 

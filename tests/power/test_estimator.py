@@ -3,9 +3,10 @@ import pytest
 
 from bilc.core.beams import gaussian_beam
 from bilc.core.cmb import fiducial_spectra
+from bilc.core.draws import gaussian_alm
 from bilc.core.errors import InputError
 from bilc.core.grid import healpix_grid
-from bilc.core.harmonics import cross_spectra, gaussian_alm, scale
+from bilc.core.harmonics import cross_spectra, scale
 from bilc.power.apodisation import apodise
 from bilc.power.coupling import pure_noise_spectra
 from bilc.power.estimator import Bins, Estimator

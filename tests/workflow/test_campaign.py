@@ -10,10 +10,10 @@ from scipy.stats import norm
 
 import bilc
 from bilc.core.posterior import Summary
-from bilc.workflow.campaign import run_campaign
-from bilc.workflow.campaign_file import read_campaign
-from bilc.workflow.campaign_table import summary_row
-from bilc.workflow.outcome import Outcome, load_outcome
+from bilc.workflow.campaign.file import read_campaign
+from bilc.workflow.campaign.outcome import Outcome, load_outcome
+from bilc.workflow.campaign.run import run_campaign
+from bilc.workflow.campaign.table import summary_row
 
 CAMPAIGN = """
 run: {run}

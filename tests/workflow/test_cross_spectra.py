@@ -8,20 +8,27 @@ import pytest
 from cobaya.log import LoggedError
 from cobaya.model import get_model
 
+import bilc
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.errors import InputError
+from bilc.core.seds import cmb_sed
 from bilc.io.fits import write_map
-from bilc.io.observation import write_observation
-from bilc.io.tables import write_columns
+from bilc.io.observation_writer import write_observation
+from bilc.io.table_writer import write_columns
 from bilc.io.yaml_file import read_yaml, write_yaml
 from bilc.parametric.foregrounds import FIDUCIAL
 from bilc.sky.footprint import sat_hits
-from bilc.workflow.cross_spectra import build_likelihood, realise, run_settings
-from bilc.workflow.cross_spectra_figures import campaign_figures, plot_run
-from bilc.workflow.cross_spectra_sky import SimulatedSky
-from bilc.workflow.forecast import forecast, forecast_command
+from bilc.workflow.commands.forecast import forecast_command
+from bilc.workflow.commands.spectra import spectra_command
+from bilc.workflow.figures.spectra import plot_run
+from bilc.workflow.figures.spectra_campaign import campaign_figures
 from bilc.workflow.run_file import overridden
-from bilc.workflow.spectra import estimate_spectra, measured_spectra, spectra_command
+from bilc.workflow.spectra.forecast import forecast
+from bilc.workflow.spectra.likelihood import build_likelihood
+from bilc.workflow.spectra.measurement import estimate_spectra, measured_spectra
+from bilc.workflow.spectra.realisation import realise
+from bilc.workflow.spectra.settings import run_settings
+from bilc.workflow.spectra.sky import SimulatedSky
 
 YAML = Path(__file__).parents[2] / "yaml"
 PLUGIN = "cobaya_plugins.CrossSpectra"
@@ -124,7 +131,7 @@ def test_the_simulated_covariance_is_near_the_analytic_one():
     maps = SimulatedSky(run_settings(small_run())).maps()
     maps = replace(maps, channel_maps=maps.channel_maps[2:3])
     variances = [
-        np.diag(estimate_spectra(maps, run_settings(run).estimation).data.covariance)
+        np.diag(estimate_spectra(maps, **run["likelihood"][PLUGIN]["spectra"]).data.covariance)
         for run in (
             small_run(),
             small_run(spectra={"covariance": "simulations", "simulations": 60}),
@@ -219,3 +226,44 @@ def test_forecasts_scale_as_they_must():
     assert f"{forecast('so_sat_goal', fsky=0.1):.2g} with A_lens free" in text
     with pytest.raises(InputError, match="fsky"):
         forecast("pico21", fsky=10)
+
+
+def changed_band(maps, place, factor):
+    items = list(maps.channel_maps)
+    items[place] = replace(items[place], load=lambda: factor * maps.channel_maps[place].load())
+    return replace(maps, channel_maps=tuple(items))
+
+
+def test_a_band_in_the_wrong_units_is_refused(tmp_path):
+    maps = SimulatedSky(run_settings(small_run())).maps()
+    write_observation(tmp_path / "maps.yaml", changed_band(maps, 4, cmb_sed(225.0)))
+    options = {"observation": str(tmp_path / "maps.yaml"), "spectra": BINS}
+    with pytest.raises(bilc.UntrustworthyError, match="no sky of the model fits"):
+        chi2(with_options(**options))
+    assert chi2(with_options(**options, check_fit=False)) > 1000
+
+
+def deep_bands(sky):
+    """Foregrounds outshine the noise by 1e7 in power, and the covariance spans its square."""
+    bands = [
+        {"frequency_ghz": ghz, "fwhm_arcmin": 10, "depth_uk_arcmin": 4}
+        for ghz in (25, 40, 70, 100, 140, 220, 400, 450, 500, 550)
+    ]
+    maps = bilc.simulate_maps(instrument=bands, sky=sky, r=0.01, seed=1, sky_lmax=128)
+    return bilc.GaussianLikelihood(estimate_spectra(maps, **BINS).data)
+
+
+def test_a_bright_unmasked_galaxy_is_fitted_if_the_model_holds():
+    rng = np.random.default_rng(0)
+    found = bilc.spectra_posterior(deep_bands("embedded"), rng=rng, A_lens=1).summary()
+    assert abs(found.mean - 0.01) < 3 * found.sigma < 0.01
+    with pytest.raises(bilc.UntrustworthyError, match="mask more"):
+        bilc.spectra_posterior(deep_bands("embedded_varying"), rng=rng)
+
+
+def test_changed_pysm_templates_are_not_served_from_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYSM_LOCAL_DATA", str(tmp_path))
+    settings = run_settings(small_run(simulation={"sky": "d0"}))
+    before = settings.maps_fingerprint()
+    (tmp_path / "dust.fits").write_text("new")
+    assert settings.maps_fingerprint() != before

@@ -8,7 +8,7 @@ import pytest
 from cobaya import run
 
 from bilc.io.yaml_file import read_yaml
-from bilc.workflow.campaign_file import read_campaign
+from bilc.workflow.campaign.file import read_campaign
 from bilc.workflow.run_file import overridden
 
 SHIPPED = {

@@ -1,0 +1,28 @@
+"""Hit maps, by which noise power is divided."""
+
+import numpy as np
+
+from bilc.core.grid import nside_of
+from bilc.core.resolution import regrade
+from bilc.core.types import Array
+
+HITS_NSIDE = 512
+
+
+def inverse_hits(hits: Array) -> Array:
+    """The relative noise variance, and 0 where nothing was observed."""
+    return np.divide(1.0, hits, out=np.zeros(hits.size), where=hits > 0)
+
+
+def relative_hits(hits: Array) -> Array:
+    """Hits over their mean in the observed pixels, where a channel's depth is taken to hold.
+
+    Finer maps are brought to `HITS_NSIDE` with their mean noise variance unchanged. No analysis
+    needs more, and thirty of them would fill the memory.
+    """
+    observed = hits > 0
+    mean = hits.sum(dtype=float) / observed.sum()
+    if nside_of(hits) > HITS_NSIDE:
+        variance = regrade(inverse_hits(hits), HITS_NSIDE)
+        hits = regrade(observed, HITS_NSIDE) * inverse_hits(variance)
+    return hits / mean

@@ -1,0 +1,53 @@
+"""The cache on disk."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from bilc.core.errors import InputError
+from bilc.core.fingerprint import fingerprint
+from bilc.core.types import Array
+from bilc.io.store import load_arrays, save_arrays
+
+LARGEST_CACHE_BYTES = 10 * 2**30
+_ENTRIES = "*-" + "[0-9a-f]" * 32 + ".npz"
+
+
+def cache_folder() -> Path:
+    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("BILC_CACHE") or home / "bilc")
+
+
+@cache
+def _code_fingerprint() -> str:
+    """Cached results depend on the code that made them, as well as on their inputs."""
+    package = Path(__file__).parents[1]
+    return os.environ.get("BILC_CACHE_TAG") or fingerprint(*sorted(package.glob("*/**/*.py")))
+
+
+def cached(kind: str, key: Any, compute: Callable[[], dict[str, Array]]) -> dict[str, Array]:
+    """Return the stored result for `key`, or compute it. A damaged entry is recomputed."""
+    path = cache_folder() / f"{kind}-{fingerprint(key, _code_fingerprint())}.npz"
+    with suppress(InputError):
+        arrays = load_arrays(path, kind)[0]
+        with suppress(OSError):
+            os.utime(path)
+        return arrays
+    arrays = compute()
+    with suppress(OSError):  # a read-only home on a compute node must not stop the run
+        save_arrays(path, kind, arrays, {})
+        _prune(path.parent)
+    return arrays
+
+
+def _prune(folder: Path) -> None:
+    """Remove the entries that were used longest ago, but never the newest."""
+    entries = {path: path.stat() for path in folder.glob(_ENTRIES)}
+    size = sum(status.st_size for status in entries.values())
+    for path in sorted(entries, key=lambda path: entries[path].st_mtime_ns)[:-1]:
+        if size > LARGEST_CACHE_BYTES:
+            path.unlink(missing_ok=True)
+            size -= entries[path].st_size

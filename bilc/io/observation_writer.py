@@ -1,0 +1,78 @@
+"""Maps in memory to FITS files and their observation file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bilc.core.instrument import Channel
+from bilc.core.maps import Maps
+from bilc.core.progress import progress
+from bilc.core.types import Array
+from bilc.io.fits import write_map
+from bilc.io.store import FORMAT_VERSION
+from bilc.io.table_writer import write_columns
+from bilc.io.yaml_file import write_yaml
+
+
+def write_observation(path: str | Path, maps: Maps, keywords: dict[str, Any] | None = None) -> None:
+    """Write the observation file `path` and, beside it, all that it names.
+
+    The file goes last, after any older one is removed, so it never lists a mixture of old and
+    new maps.
+    """
+    path = Path(path)
+    path.unlink(missing_ok=True)
+    content: dict[str, Any] = {"format_version": FORMAT_VERSION, "channels": []}
+
+    def save(name: str, columns: dict[str, Array], unit: str | None) -> str:
+        write_map(path.parent / name, columns, frame=maps.frame, unit=unit, keywords=keywords)
+        return name
+
+    shared_hits = all(item.hits is maps.channel_maps[0].hits for item in maps.channel_maps)
+    for number, item in enumerate(progress(maps.channel_maps, "writing maps")):
+        stem = f"{number:02d}_{item.channel.band.centre_ghz if item.channel.band else 0:03.0f}GHz"
+        files = [
+            save(f"{stem}{f'_split{i}' * (item.n_splits > 1)}.fits", {"Q": q, "U": u}, "uK_CMB")
+            for i, (q, u) in enumerate(item.load())
+        ]
+        entry: dict[str, Any] = {"splits": files} if len(files) > 1 else {"map": files[0]}
+        mean_hits = 1.0
+        if item.hits is not None:
+            mean_hits = float(item.hits[item.hits > 0].mean())
+            if not shared_hits:
+                entry["hits"] = save(f"{stem}_hits.fits", {"HITS": item.hits}, None)
+            elif number == 0:
+                content["hits"] = save("hits.fits", {"HITS": item.hits}, None)
+        content["channels"].append(entry | _describe(item.channel, mean_hits, path.parent, stem))
+    if maps.mask is not None:
+        content["mask"] = save("mask.fits", {"MASK": maps.mask}, None)
+    write_yaml(path, content | {"pixel_window": maps.channel_maps[0].pixel_window})
+
+
+def _describe(channel: Channel, mean_hits: float, folder: Path, stem: str) -> dict[str, Any]:
+    """A channel's entry. Files quote the noise at the mean hit count."""
+    entry: dict[str, Any] = {"name": channel.name}
+
+    def table(key: str, columns: dict[str, Array]) -> None:
+        entry[key] = f"{stem}_{key}.txt"
+        write_columns(folder / entry[key], columns)
+
+    if channel.band is not None:
+        entry["frequency_ghz"] = channel.band.centre_ghz
+        if channel.band.ghz.size > 1:
+            table("bandpass", {"GHz": channel.band.ghz, "transmission": channel.band.transmission})
+    if channel.beam_table is None:
+        entry["fwhm_arcmin"] = channel.fwhm_arcmin
+    else:
+        table("beam", {"l": np.arange(channel.beam_table.size), "b_l": channel.beam_table})
+    if channel.smoothed_to_arcmin:
+        entry["smoothed_to_arcmin"] = channel.smoothed_to_arcmin
+    if channel.noise_table is not None:
+        noise = channel.noise_table / mean_hits
+        table("noise", {"l": np.arange(noise.size), "N_l": noise})
+    elif channel.depth_uk_arcmin:
+        entry["depth_uk_arcmin"] = channel.depth_uk_arcmin / mean_hits**0.5
+        if channel.knee:
+            entry |= {"knee": channel.knee, "knee_slope": channel.knee_slope}
+    return entry

@@ -1,0 +1,1 @@
+"""The blind route, from settings to samples and a posterior."""

@@ -1,0 +1,67 @@
+"""The options of `BayesianILC`. docs/blind.md defines the keys."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Self
+
+from pydantic import Field, NonNegativeInt, model_validator
+
+from bilc.core.fingerprint import fingerprint
+from bilc.core.limits import MAX_ILC_LMAX, MAX_SAMPLES
+from bilc.core.maps import Maps
+from bilc.core.settings import InputPath, Settings, parse
+from bilc.io.observation import observation_fingerprint, read_observation
+from bilc.workflow.foregrounds import sky_stamps
+from bilc.workflow.run_file import require_plugin
+from bilc.workflow.simulation import SimulationSettings, simulate
+
+METHODS = ("bayesian", "paper", "precleaned")
+
+
+class MethodSettings(Settings):
+    lmax: Annotated[int, Field(ge=8, le=MAX_ILC_LMAX)] = 32
+    method: str = "bayesian"
+    chains: Annotated[int, Field(ge=2)] | None = None
+    steps: Annotated[int, Field(ge=8)] | None = None
+
+    @model_validator(mode="after")
+    def _within_limits(self) -> Self:
+        if (self.chains or 32) * (
+            self.steps or (10_000 if self.method == "paper" else 64)
+        ) > MAX_SAMPLES:
+            raise ValueError(f"chains times steps is above the limit of {MAX_SAMPLES}")
+        if self.method not in METHODS and ":" not in self.method:
+            raise ValueError(
+                f"unknown method {self.method!r}; use {', '.join(METHODS)} or package:function"
+            )
+        return self
+
+
+class BlindSettings(MethodSettings):
+    """The options of `BayesianILC`."""
+
+    observation: InputPath | None = None
+    simulation: SimulationSettings | None = None
+    seed: NonNegativeInt = 0
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if (self.observation is None) == (self.simulation is None):
+            raise ValueError("give one of observation and simulation")
+        return self
+
+    def maps(self) -> Maps:
+        return (
+            simulate(self.simulation)
+            if self.simulation
+            else read_observation(str(self.observation))
+        )
+
+    def fingerprint(self) -> str:
+        """Changes whenever an option or the content of any input file does."""
+        if self.observation:
+            return fingerprint(self, observation_fingerprint(self.observation))
+        return fingerprint(self, sky_stamps(self.simulation.sky if self.simulation else ()))
+
+
+def run_settings(run: Mapping[str, Any]) -> BlindSettings:
+    return parse(BlindSettings, require_plugin(run, "BayesianILC"), "BayesianILC")

@@ -1,0 +1,1 @@
+"""Many realisations of a run."""

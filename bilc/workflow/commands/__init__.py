@@ -1,0 +1,1 @@
+"""One module for each `bilc` command. Each returns the text to print."""

@@ -1,0 +1,15 @@
+"""`bilc campaign`."""
+
+from pathlib import Path
+
+from bilc.workflow.campaign.file import read_campaign
+from bilc.workflow.campaign.run import run_campaign
+
+
+def campaign_command(
+    file: Path, output: Path | None, realisations: int | None, workers: int | None
+) -> str:
+
+    folder = output or Path("output") / file.stem
+    table = run_campaign(read_campaign(file, realisations), folder, workers)
+    return table and f"{table}\nWrote summary.csv and the figures to {folder}"

@@ -1,0 +1,106 @@
+"""`bilc plot`: the figures of a cobaya chain or of stored Gibbs samples."""
+
+import contextlib
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import CubicSpline
+
+from bilc.core.errors import InputError
+from bilc.core.posterior import summarise
+from bilc.core.settings import locate, paths_relative_to
+from bilc.io.yaml_file import read_yaml
+from bilc.workflow.figures.style import COLOURS, figure, house_style, save_figure
+from bilc.workflow.run_file import plugin_options
+
+_BURN_IN = 0.3
+
+
+def plot_command(source: Path, output: Path | None) -> str:
+    """`source` is a chain's prefix, the run file that wrote it, or the output of `bilc clean`."""
+    if source.suffix == ".npz" or (source / "samples.npz").exists():
+        path = source if source.suffix == ".npz" else source / "samples.npz"
+        folder = output or path.parent
+        words = _plot_samples(path, folder)
+    else:
+        run_folders = [Path(), Path("yaml")]
+        if source.suffix in (".yaml", ".yml") and source.is_file():
+            run_folders.append(source.parent)
+            source = Path(str(read_yaml(source).get("output", source)))
+        folder = output or source.with_name(f"{source.name}_plots")
+        with paths_relative_to(*run_folders):
+            words = _plot_chain(source, folder)
+    return f"{words}\nWrote the figures to {folder}"
+
+
+def _plot_samples(path: Path, folder: Path) -> str:
+    from bilc.workflow.blind.posterior import r_posterior
+    from bilc.workflow.blind.stored import load_samples
+    from bilc.workflow.figures.samples import draw_samples
+
+    samples = load_samples(path)
+    posterior = r_posterior(samples.likelihood)
+    summary, density = posterior.summary(), posterior.marginal_r()
+    with figure(folder / "r.png", 4.5, 3.3) as canvas:
+        axis = canvas.subplots()
+        r = np.linspace(
+            max(summary.mean - 4 * summary.sigma, 0), summary.mean + 5 * summary.sigma, 300
+        )
+        smooth = np.nan_to_num(CubicSpline(posterior.r, density, extrapolate=False)(r))
+        axis.plot(r, smooth / smooth.max())
+        axis.set(xlabel="$r$", ylabel=r"$P / P_\mathrm{max}$", ylim=(0, 1.05))
+        axis.margins(x=0)
+    draw_samples(samples, summary.peak, posterior.mean_a_lens(), folder)
+    return summary.in_words()
+
+
+def _plot_chain(prefix: Path, folder: Path) -> str:
+    from getdist import loadMCSamples
+
+    settings_file = prefix.with_name(f"{prefix.name}.updated.yaml")
+    if not settings_file.exists() or not prefix.with_name(f"{prefix.name}.1.txt").exists():
+        raise InputError(f"{prefix}: no chain here; run cobaya-run first")
+    run = read_yaml(settings_file)
+    with contextlib.redirect_stdout(io.StringIO()):
+        chain = loadMCSamples(
+            str(prefix.absolute()), no_cache=True, settings={"ignore_rows": _BURN_IN}
+        )
+    sampled = [name.name for name in chain.paramNames.names if not name.isDerived]
+    if "r" not in sampled:
+        raise InputError(f"{prefix}: the chain does not sample r")
+    density = chain.get1DDensity("r")
+    words = summarise(density.x, density.P).in_words()
+    _draw_triangle(chain, sorted(sampled, key=lambda name: (name != "r", name != "A_lens")), folder)
+    best_fit = {name: float(chain[name][np.argmin(chain.loglikes)]) for name in sampled}
+    if plugin_options(run, "BlackwellRao") is not None:
+        _plot_blind_run(run, best_fit, folder)
+    if plugin_options(run, "CrossSpectra") is not None:
+        from bilc.workflow.figures.spectra import plot_run
+
+        words += "\n" + plot_run(run, best_fit, folder)
+    return words
+
+
+def _draw_triangle(chain: Any, names: list[str], folder: Path) -> None:
+    from getdist import plots
+
+    with house_style():
+        plotter = plots.get_subplot_plotter(subplot_size=2.4 if len(names) < 4 else 1.4)
+        plotter.triangle_plot(chain, names, filled=True, contour_colors=COLOURS[:1])
+        save_figure(plotter.fig, folder / "triangle.png")
+
+
+def _plot_blind_run(run: dict[str, Any], best_fit: dict[str, float], folder: Path) -> None:
+    from bilc.workflow.blind.sampling import recorded_samples
+    from bilc.workflow.blind.settings import run_settings
+    from bilc.workflow.blind.stored import load_samples
+    from bilc.workflow.figures.samples import draw_samples
+
+    if stored := (plugin_options(run, "BlackwellRao") or {}).get("samples"):
+        samples = load_samples(locate(stored))
+    else:
+        block = next(options for options in run["theory"].values() if "method" in options)
+        samples = recorded_samples(block["fingerprint"], lambda: run_settings(run))
+    draw_samples(samples, best_fit["r"], best_fit.get("A_lens", 1.0), folder)

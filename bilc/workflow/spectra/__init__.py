@@ -1,0 +1,1 @@
+"""The cross-spectrum route, from settings to bandpowers and a likelihood."""

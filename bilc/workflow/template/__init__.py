@@ -1,0 +1,1 @@
+"""Lensing templates, from files or from a simulation."""

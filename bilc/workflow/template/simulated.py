@@ -1,0 +1,200 @@
+"""A simulated realisation, from the lensed sky to its B-mode template."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated, Literal, Self
+
+import ducc0
+import numpy as np
+from pydantic import Field, model_validator
+
+from bilc.core.cmb import fiducial_spectra
+from bilc.core.grid import Grid
+from bilc.core.lensing_cuts import DEFAULT_LMAX, Cuts
+from bilc.core.limits import MAX_LMAX
+from bilc.core.memory import remembered
+from bilc.core.presets import LENSING_INSTRUMENTS, PRESET_FSKY
+from bilc.core.random import Streams
+from bilc.core.rings import interpolate, observed_band, thinned_grid
+from bilc.core.settings import InputPath, Settings
+from bilc.core.tracers import TracerSpectra
+from bilc.core.types import Array
+from bilc.delensing.chain import (
+    TEMPLATE_LMAX,
+    build_template,
+    expected_spectra,
+    masked_harmonics,
+)
+from bilc.delensing.coverage import COVERAGE_NSIDE, Coverage, survey_coverage
+from bilc.delensing.filters import TemplateFilters, design_reconstruction, design_template
+from bilc.delensing.prediction import TemplateSpectra
+from bilc.io.cache import cached
+from bilc.io.fits import read_weights
+from bilc.sky.footprint import lat_hits, sat_hits
+from bilc.sky.lat_maps import noise_maps
+from bilc.sky.lensing import deflected_pixels, lensed_polarisation, lensed_temperature, unlensed_sky
+from bilc.sky.tracers import TRACER_NAMES, limber_spectra, simulate_tracers
+
+_SKY_MARGIN = 256  # multipoles above lmax that lensing moves below it
+_LENSED_MARGIN = 750  # multipoles above lmax in which the lensed sky could alias
+
+
+class DelensingSettings(Settings):
+    """docs/delensing.md defines the keys."""
+
+    instrument: Literal[tuple(LENSING_INSTRUMENTS)] = "so_lat_goal"  # type: ignore[valid-type]
+    lmax: Annotated[int, Field(ge=512, le=MAX_LMAX)] = DEFAULT_LMAX
+    hits: InputPath | None = None
+    field_hits: InputPath | None = None
+    tracers: tuple[Literal[TRACER_NAMES], ...] = TRACER_NAMES  # type: ignore[valid-type]
+    cuts: Cuts = Cuts()
+
+    @model_validator(mode="after")
+    def _cuts_leave_modes(self) -> Self:
+        if self.lmax < self.cuts.lowest_lmax:
+            raise ValueError(f"these cuts need an lmax of {self.cuts.lowest_lmax} or more")
+        return self
+
+
+def _sky_grid(lmax: int) -> Grid:
+    return thinned_grid(2 * lmax + _LENSED_MARGIN)
+
+
+@dataclass(frozen=True, eq=False)
+class LensedSky:
+    """One realisation. Each part is made when it is first asked for."""
+
+    streams: Streams
+    lmax: int
+
+    @property
+    def grid(self) -> Grid:
+        return _sky_grid(self.lmax)
+
+    @cached_property
+    def unlensed(self) -> Array:
+        """T, E and kappa."""
+        # Keep freed memory: faulting in ducc0's large temporaries again would add a third.
+        ducc0.misc.preallocate_memory(0)
+        cmb = fiducial_spectra().up_to(self.lmax + _SKY_MARGIN)
+        return unlensed_sky(cmb, rng=self.streams("lensed cmb"))
+
+    @cached_property
+    def _deflected(self) -> Array:
+        return deflected_pixels(self.unlensed[2], self.grid)
+
+    @cached_property
+    def polarisation(self) -> Array:
+        return lensed_polarisation(self.unlensed[1], self._deflected)
+
+    def temperature(self, pixels: slice) -> Array:
+        return lensed_temperature(self.unlensed[0], self._deflected[pixels])
+
+    def large_scales(self) -> Array:
+        """Lensed E and B over the full sky, to the template's lmax."""
+
+        def compute() -> dict[str, Array]:
+            return {"eb": self.grid.quadrature(self.polarisation, 2, min(TEMPLATE_LMAX, self.lmax))}
+
+        return cached("lensed-cmb", (self.streams, self.lmax), compute)["eb"]
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedSurvey:
+    """What all realisations share."""
+
+    settings: DelensingSettings
+
+    @cached_property
+    def field_hits(self) -> Array:
+        path = self.settings.field_hits
+        return read_weights(path, "C") if path else sat_hits(COVERAGE_NSIDE)
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        path = self.settings.hits
+        hits = read_weights(path, "C") if path else lat_hits(COVERAGE_NSIDE)
+        # The observing time is fixed, so a wider survey is shallower.
+        return survey_coverage(hits * PRESET_FSKY / hits.mean())
+
+    @cached_property
+    def noise(self) -> Array:
+        return LENSING_INSTRUMENTS[self.settings.instrument]().noise(self.settings.lmax)
+
+    @cached_property
+    def noise_level(self) -> float:
+        return self.coverage.mean_noise_level(self.field_hits)
+
+    @cached_property
+    def filters(self) -> TemplateFilters:
+        cuts = self.settings.cuts
+        design = (fiducial_spectra(), self.noise, cuts, self.noise_level)
+        tracers = tracer_spectra(min(cuts.kappa[1], self.settings.lmax))
+        chosen = [name for name in TRACER_NAMES if name in self.settings.tracers]
+        return design_template(
+            design_reconstruction("MV", *design), tracers.select(chosen), *design
+        )
+
+    @cached_property
+    def _pixels(self) -> tuple[Grid, slice, Array, Array]:
+        full = _sky_grid(self.settings.lmax)
+        grid, band = observed_band(full, self.coverage.mask)
+        amplitude = np.sqrt(interpolate(self.coverage.noise_level, grid))
+        return grid, band, interpolate(self.coverage.mask, grid), amplitude
+
+    def observe(self, sky: LensedSky) -> Array:
+        """T, E and B of the masked, noisy maps."""
+        grid, band, mask, amplitude = self._pixels
+        tqu = noise_maps(self.noise, amplitude, grid, rng=sky.streams("high-resolution noise"))
+        tqu[:1] += sky.temperature(band)
+        tqu[1:] += sky.polarisation[:, band]
+        return masked_harmonics(tqu, mask, grid, self.settings.lmax)
+
+    def tracers(self, sky: LensedSky) -> Array:
+        spectra, kappa = self.filters.tracers, self.filters.kappa
+        return simulate_tracers(sky.unlensed[2], kappa, spectra, rng=sky.streams("mass tracers"))
+
+    def template(self, sky: LensedSky) -> Array:
+        return build_template(self.observe(sky), self.tracers(sky), self.filters, self.coverage)
+
+    def predict(self, weights: Array | None = None) -> TemplateSpectra:
+        """The template's spectra as a survey with these pixel weights measures them."""
+        weights = self.field_hits if weights is None else weights
+        return expected_spectra(self.filters, self.coverage, weights)
+
+
+def tracer_spectra(lmax: int) -> TracerSpectra:
+    def compute() -> dict[str, Array]:
+        spectra = limber_spectra(fiducial_spectra().kappa[: MAX_LMAX + 1])
+        return {"total": spectra.total, "with_kappa": spectra.with_kappa}
+
+    return TracerSpectra(TRACER_NAMES, **cached("tracer-spectra", (), compute)).up_to(lmax)
+
+
+def simulated_survey(settings: DelensingSettings) -> SimulatedSurvey:
+    return remembered("lensing survey", 2, settings, lambda: SimulatedSurvey(settings))
+
+
+def lensed_cmb(streams: Streams, lmax: int = DEFAULT_LMAX) -> Array:
+    """Lensed scalar E and B to l = 1024, as (2, n_alm), of a sky lensed to `lmax`."""
+    return LensedSky(streams, lmax).large_scales()
+
+
+def simulated_template(settings: DelensingSettings, streams: Streams) -> Array:
+    """B coefficients of the template for the sky of `lensed_cmb(streams, settings.lmax)`."""
+
+    def compute() -> dict[str, Array]:
+        sky = LensedSky(streams, settings.lmax)
+        sky.large_scales()  # cached now, so that the sky is lensed once
+        return {"b": simulated_survey(settings).template(sky)}
+
+    return cached("lensing-template", (settings, streams), compute)["b"]
+
+
+def template_spectrum(settings: DelensingSettings, weights: Array | None = None) -> Array:
+    """The template's C_l for the likelihood, under the B-mode survey's pixel `weights`."""
+    return simulated_survey(settings).predict(weights).removed
+
+
+def template_footprint(settings: DelensingSettings) -> Array:
+    return simulated_survey(settings).coverage.mask
