@@ -31,12 +31,10 @@ def reconstruct_kappa(teb: Array, reconstruction: Reconstruction, coverage: Cove
 
 
 def build_template(
-    teb: Array, tracers: Array, filters: TemplateFilters, coverage: Coverage
+    teb: Array, reconstructed: Array, tracers: Array, filters: TemplateFilters, coverage: Coverage
 ) -> Array:
-    """The template's B coefficients. `tracers` holds the external ones, as (n, n_alm)."""
-    kappa = scale(
-        reconstruct_kappa(teb, filters.reconstruction, coverage), filters.tracer_weights[0]
-    )
+    """The template's B coefficients, from `reconstruct_kappa` and (n, n_alm) external tracers."""
+    kappa = scale(reconstructed, filters.tracer_weights[0])
     if len(tracers):
         kappa += mix(filters.tracer_weights[None, 1:], tracers)[0]
     e_modes = mix(filters.e_filter[None, None], teb[1:2])[0]

@@ -4,15 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from bilc.core.errors import UntrustworthyError
 from bilc.core.grid import Grid, healpix_grid, nside_of
-from bilc.core.harmonics import cross_spectra, from_modes, resize, scale
+from bilc.core.harmonics import from_modes, resize, scale
 from bilc.core.maps import ChannelMap
 from bilc.core.rings import interpolate, observed_band
 from bilc.core.types import Array
-from bilc.delensing.coverage import Coverage
-
-_WORST_POWER_RATIO = 1.5
 
 
 def masked_alm(maps: Array, mask: Array, lmax: int) -> Array:
@@ -51,22 +47,3 @@ def coadd(channel_maps: Iterable[ChannelMap], mask: Array, lmax: int) -> tuple[A
 def usable_lmax(item: ChannelMap, lmax: int) -> int:
     """The highest multipole, up to `lmax`, that a channel's pixels and beam support."""
     return int(np.flatnonzero(item.transfer(min(lmax, 2 * item.nside)) > 0.01)[-1])
-
-
-def expected_power(signal: Array, noise: Array, coverage: Coverage) -> Array:
-    """The spectrum of a masked map, on scales much smaller than the mask."""
-    area = coverage.mask**2
-    return signal * area.mean() + noise * np.mean(area * coverage.noise_level)
-
-
-def require_power(alm: Array, expected: Array, used: Array, what: str, advice: str) -> None:
-    """Refuse a field whose power is far from that for which its filter was made."""
-    ell = np.flatnonzero(used)
-    measured = cross_spectra(alm[None])[0, 0]
-    for part in np.array_split(ell, min(4, ell.size // 100 + 1)) if ell.size else []:
-        ratio = np.average(measured[part] / expected[part], weights=2 * part + 1)
-        if not 1 / _WORST_POWER_RATIO < ratio < _WORST_POWER_RATIO:
-            raise UntrustworthyError(
-                f"{what}: the power at l = {part[0]} to {part[-1]} is {ratio:.3g} times that "
-                f"expected; check {advice}"
-            )

@@ -5,11 +5,13 @@ import numpy as np
 import pytest
 import yaml
 
+import bilc
 from bilc.core.beams import ARCMIN, pixel_window
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.errors import InputError
 from bilc.core.harmonics import cross_spectra
 from bilc.core.random import Streams
+from bilc.core.seds import cmb_sed
 from bilc.delensing.prediction import band_ratio
 from bilc.io.curves import read_spectrum
 from bilc.sky.tracers import simulate_tracers
@@ -43,6 +45,7 @@ def survey(tmp_path_factory):
     tracers = simulate_tracers(sky.unlensed[2], fiducial_spectra().kappa, spectra, rng=rng)
     for name, alm in zip(("cib", "gal"), tracers):
         write(f"{name}.fits", 1 + healpy.alm2map(alm.astype(complex), NSIDE) * 1.0)
+    write("upside_down.fits", healpy.read_map(folder / "cib.fits")[::-1])
     tables = {
         "cib_cib": spectra.total[0, 0],
         "cib_gal": spectra.total[0, 1],
@@ -95,6 +98,27 @@ def test_the_written_template_removes_what_its_spectrum_says(survey, tmp_path):
     assert band_ratio(spectra[2, 2], predicted) < 1e-3
 
 
+def test_units_ordering_sign_of_u_and_channel_order_change_nothing(survey):
+    folder = survey[0]
+    wanted = bilc.make_template(describe(folder))
+    tqu = healpy.read_map(folder / "lat0.fits", (0, 1, 2), dtype=float) * [[1e3], [1e3], [-1e3]]
+    healpy.write_map(
+        folder / "other.fits",
+        healpy.reorder(tqu * cmb_sed(90.0), r2n=True),
+        nest=True,
+        column_units="mK_RJ",
+        extra_header=[("POLCCONV", "IAU")],
+    )
+
+    def change(settings, observation):
+        settings["temperature"][0]["map"] = observation["channels"][0]["map"] = "other.fits"
+        observation["channels"].reverse()
+
+    found = bilc.make_template(describe(folder, change))
+    np.testing.assert_allclose(found.cl, wanted.cl, rtol=1e-6)
+    assert np.std(found.b_modes - wanted.b_modes) < 1e-3 * np.std(wanted.b_modes)
+
+
 def test_polarisation_alone_suffices_and_replaces_an_older_template(survey, tmp_path):
     settings = describe(survey[0], lambda s, o: s.update(temperature=[], tracers={}))
     for _ in range(2):
@@ -114,6 +138,7 @@ def test_polarisation_alone_suffices_and_replaces_an_older_template(survey, tmp_
             lambda s, o: s["tracers"]["gal"]["spectra"].update(gal="tenfold.txt"),
             "gal.fits: the power",
         ),
+        (lambda s, o: s["tracers"]["cib"].update(map="upside_down.fits"), "tracer cib: its cross"),
         (lambda s, o: s["temperature"][0].update(fwhm_arcmin=20), "lat0.fits: the power"),
         (lambda s, o: s["temperature"][0].pop("depth_uk_arcmin"), "give the noise"),
         (lambda s, o: o.update(polarisation_convention="IAU"), "sign of U"),

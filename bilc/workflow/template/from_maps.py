@@ -15,17 +15,12 @@ from bilc.core.progress import progress
 from bilc.core.resolution import regrade
 from bilc.core.tracers import TracerSpectra
 from bilc.core.types import Array
-from bilc.delensing.chain import build_template, expected_spectra
+from bilc.delensing.chain import build_template, expected_spectra, reconstruct_kappa
+from bilc.delensing.checks import expected_power, require_correlations, require_power
 from bilc.delensing.coverage import COVERAGE_NSIDE, Coverage, survey_coverage
 from bilc.delensing.estimators import cmb_matrix
 from bilc.delensing.filters import design_reconstruction, design_template
-from bilc.delensing.harmonic_input import (
-    coadd,
-    expected_power,
-    masked_alm,
-    require_power,
-    usable_lmax,
-)
+from bilc.delensing.harmonic_input import coadd, masked_alm, usable_lmax
 from bilc.delensing.prediction import band_ratio
 from bilc.io.fits import read_weights
 from bilc.io.observation import read_observation
@@ -85,7 +80,9 @@ def make_template(settings_file: str | Path) -> Template:
     tracers = _tracer_harmonics(tracer_maps, spectra, coverage, settings)
     reconstruction = design_reconstruction("MV" if temperature else "POL", cmb, noise, *design)
     filters = design_template(reconstruction, spectra, cmb, noise, *design)
-    b_modes = build_template(teb, tracers, filters, coverage)
+    reconstructed = reconstruct_kappa(teb, reconstruction, coverage)
+    require_correlations(reconstructed, tracers, filters, coverage)
+    b_modes = build_template(teb, reconstructed, tracers, filters, coverage)
     valid = np.arange(lmax_of(b_modes) + 1) < cuts.polarisation[0]
     last = int(valid.sum()) - 1
     cl = expected_spectra(filters, coverage, field).removed * valid

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-import ducc0
 import numpy as np
 from pydantic import Field, model_validator
 
@@ -12,7 +11,7 @@ from bilc.core.cmb import fiducial_spectra
 from bilc.core.grid import Grid
 from bilc.core.lensing_cuts import DEFAULT_LMAX, Cuts
 from bilc.core.limits import MAX_LMAX
-from bilc.core.memory import remembered
+from bilc.core.memory import keep_freed_memory, remembered
 from bilc.core.presets import LENSING_INSTRUMENTS, PRESET_FSKY
 from bilc.core.random import Streams
 from bilc.core.rings import interpolate, observed_band, thinned_grid
@@ -24,6 +23,7 @@ from bilc.delensing.chain import (
     build_template,
     expected_spectra,
     masked_harmonics,
+    reconstruct_kappa,
 )
 from bilc.delensing.coverage import COVERAGE_NSIDE, Coverage, survey_coverage
 from bilc.delensing.filters import TemplateFilters, design_reconstruction, design_template
@@ -74,8 +74,7 @@ class LensedSky:
     @cached_property
     def unlensed(self) -> Array:
         """T, E and kappa."""
-        # Keep freed memory: faulting in ducc0's large temporaries again would add a third.
-        ducc0.misc.preallocate_memory(0)
+        keep_freed_memory()
         cmb = fiducial_spectra().up_to(self.lmax + _SKY_MARGIN)
         return unlensed_sky(cmb, rng=self.streams("lensed cmb"))
 
@@ -155,7 +154,9 @@ class SimulatedSurvey:
         return simulate_tracers(sky.unlensed[2], kappa, spectra, rng=sky.streams("mass tracers"))
 
     def template(self, sky: LensedSky) -> Array:
-        return build_template(self.observe(sky), self.tracers(sky), self.filters, self.coverage)
+        teb, filters = self.observe(sky), self.filters
+        kappa = reconstruct_kappa(teb, filters.reconstruction, self.coverage)
+        return build_template(teb, kappa, self.tracers(sky), filters, self.coverage)
 
     def predict(self, weights: Array | None = None) -> TemplateSpectra:
         """The template's spectra as a survey with these pixel weights measures them."""
