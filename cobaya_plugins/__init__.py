@@ -8,6 +8,7 @@ _MODULES = {
     "BlackwellRao": "blackwell_rao",
     "BModeTemplates": "b_mode_templates",
     "CrossSpectra": "cross_spectra",
+    "ImportanceSampler": "importance_sampler",
 }
 __all__ = list(_MODULES)
 

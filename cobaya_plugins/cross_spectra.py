@@ -7,6 +7,8 @@ from cobaya import mpi
 from cobaya.typing import empty_dict
 
 from bilc.core.settings import parse
+from bilc.parametric.fiducial import fiducial_problem
+from bilc.parametric.fit import Problem
 from bilc.parametric.start import starting_ranges
 from bilc.workflow.spectra.likelihood import build_likelihood, default_parameters
 from bilc.workflow.spectra.settings import CrossSpectraSettings
@@ -46,18 +48,22 @@ class CrossSpectra(Checked, BModeLikelihood):
     def initialize_with_provider(self, provider: Any) -> None:
         """Parameters without a `ref` start at the best fit, and take their first steps from it."""
         super().initialize_with_provider(provider)
-        prior, parameters = provider.model.prior, provider.model.parameterization
-        given = parameters.sampled_params_info()
+        given = provider.model.parameterization.sampled_params_info()
         with user_input("CrossSpectra"):
-            priors = dict(zip(prior.params, prior.pdf))
-            ranges = starting_ranges(self._likelihood, priors, parameters.constant_params())
-        prior.set_reference(
+            ranges = starting_ranges(self.problem())
+        provider.model.prior.set_reference(
             {
                 name: {"dist": "norm", "loc": best, "scale": 2 * error}
                 for name, (best, error) in ranges.items()
                 if given[name].get("ref") is None
             }
         )
+
+    def problem(self) -> Problem:
+        """This likelihood with the run's priors, and the fiducial cosmology's spectra."""
+        prior, parameters = self.provider.model.prior, self.provider.model.parameterization
+        priors = dict(zip(prior.params, prior.pdf))
+        return fiducial_problem(self._likelihood, priors, parameters.constant_params())
 
     def spectrum_lmax(self) -> int:
         return self._likelihood.model.lmax

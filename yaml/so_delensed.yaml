@@ -26,7 +26,7 @@ params:
   alpha_dust: {prior: {min: -0.5, max: 0.5}}
   A_sync: {prior: {min: 0, max: 4}}
   alpha_sync: {prior: {min: -2, max: 0}}
-sampler:
+sampler:   # cobaya_plugins.ImportanceSampler, in place of mcmc, takes seconds
   mcmc:
     Rminus1_stop: 0.02
     learn_every: 100d

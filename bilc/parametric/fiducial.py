@@ -1,6 +1,7 @@
 """The Gaussian sky for which a covariance is computed."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +39,15 @@ def field_amplitudes(
     return np.array(fields)
 
 
+def fiducial_problem(
+    likelihood: GaussianLikelihood, priors: Mapping[str, Any], fixed: Mapping[str, float]
+) -> Problem:
+    """Parameters that the model lacks are dropped. Those in neither mapping are fiducial."""
+    used = {name: priors[name] for name in ("r", *likelihood.model.parameters) if name in priors}
+    cmb = fiducial_spectra()
+    return Problem(likelihood, cmb.tensor_bb, cmb.lensing_bb, used, {**FIDUCIAL, **fixed})
+
+
 def gentle_problem(likelihood: GaussianLikelihood) -> Problem:
     """Priors that only matter where the data say nothing, and the usual ones on the indices."""
     from scipy.stats import norm, uniform
@@ -52,11 +62,10 @@ def gentle_problem(likelihood: GaussianLikelihood) -> Problem:
         "alpha_sync": norm(FIDUCIAL["alpha_sync"], 1),
         "beta_sync": norm(FIDUCIAL["beta_sync"], 0.3),
         "epsilon": uniform(-1, 2),
+        "B_dust": norm(0, 3),
+        "B_sync": norm(0, 6),
     }
-    if likelihood.model.moments:
-        priors |= {"B_dust": norm(0, 3), "B_sync": norm(0, 6)}
-    cmb = fiducial_spectra()
-    return Problem(likelihood, cmb.tensor_bb, cmb.lensing_bb, priors, FIDUCIAL)
+    return fiducial_problem(likelihood, priors, {})
 
 
 def fitted_sky(data: Bandpowers, start: Mapping[str, float]) -> dict[str, float]:

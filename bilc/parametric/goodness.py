@@ -1,12 +1,10 @@
 """Whether any sky of the model fits the spectra. If none does, its r means nothing."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from bilc.core.errors import UntrustworthyError
 from bilc.core.types import Array
-from bilc.parametric.fiducial import gentle_problem
+from bilc.parametric.fiducial import fiducial_problem, gentle_problem
 from bilc.parametric.fit import Problem
 from bilc.parametric.foregrounds import FIDUCIAL
 from bilc.parametric.likelihood import GaussianLikelihood
@@ -15,24 +13,23 @@ from bilc.parametric.likelihood import GaussianLikelihood
 _TOLERANCE, _SIGMAS = 0.3, 6
 
 
-def least_chi2(problem: Problem, start: dict[str, float]) -> tuple[float, Array]:
+def _least_chi2(problem: Problem, start: dict[str, float]) -> tuple[float, Array]:
     point = problem.best_fit(start)
     return float(np.sum(problem.residuals(point[None]) ** 2)), point
 
 
-def require_good_fit(likelihood: GaussianLikelihood) -> float:
-    """Return the best chi-square, whatever the run's priors, or raise `UntrustworthyError`."""
+def require_good_fit(likelihood: GaussianLikelihood) -> None:
+    """Raise `UntrustworthyError` if even the best fit, whatever the run's priors, is far off."""
     from scipy.stats import norm, uniform
 
     count, model = likelihood.data.values.size, likelihood.model
     largest = count * (1 + _TOLERANCE) + _SIGMAS * np.sqrt(2 * count)
     problem = gentle_problem(likelihood)
-    chi2, point = least_chi2(problem, FIDUCIAL)
+    chi2, point = _least_chi2(problem, FIDUCIAL)
     if chi2 > largest:
         held = {"T_dust": uniform(5, 45), "gamma_dust": norm(-3.5, 2), "gamma_sync": norm(-2.5, 2)}
-        freed = {name: prior for name, prior in held.items() if name in model.parameters}
         start = FIDUCIAL | dict(zip(problem.names, point))
-        chi2, _ = least_chi2(replace(problem, priors={**problem.priors, **freed}), start)
+        chi2, _ = _least_chi2(fiducial_problem(likelihood, {**problem.priors, **held}, {}), start)
     if chi2 > largest:
         raise UntrustworthyError(
             f"{likelihood.data.source}: no sky of the model fits: the best chi-square is "
@@ -40,4 +37,3 @@ def require_good_fit(likelihood: GaussianLikelihood) -> float:
             f"noise; or mask more of the Galaxy, {'' if model.moments else 'turn on moments, '}"
             "or leave out the outermost bands. `check_fit: false` goes on regardless"
         )
-    return chi2

@@ -63,10 +63,9 @@ def _plot_chain(prefix: Path, folder: Path) -> str:
     if not settings_file.exists() or not prefix.with_name(f"{prefix.name}.1.txt").exists():
         raise InputError(f"{prefix}: no chain here; run cobaya-run first")
     run = read_yaml(settings_file)
+    burn_in = {"ignore_rows": _BURN_IN * ("mcmc" in run["sampler"])}
     with contextlib.redirect_stdout(io.StringIO()):
-        chain = loadMCSamples(
-            str(prefix.absolute()), no_cache=True, settings={"ignore_rows": _BURN_IN}
-        )
+        chain = loadMCSamples(str(prefix.absolute()), no_cache=True, settings=burn_in)
     sampled = [name.name for name in chain.paramNames.names if not name.isDerived]
     if "r" not in sampled:
         raise InputError(f"{prefix}: the chain does not sample r")

@@ -1,0 +1,51 @@
+"""With BILC_SMALL=1 every script here runs on small inputs, which is how the tests run them."""
+
+import os
+from pathlib import Path
+from typing import Any, TypeVar
+
+from bilc.io.yaml_file import read_yaml, write_yaml
+from bilc.workflow.run_file import overridden, plugin_options
+
+ROOT = Path(__file__).resolve().parents[1]
+SMALL = bool(os.environ.get("BILC_SMALL"))
+RESULTS = Path("results") if SMALL else ROOT / "docs/results"
+SMALL_SURVEY = {
+    "simulation": {"nside": 64, "sky_lmax": 128},
+    "spectra": {"bin_width": 15, "n_bins": 4},
+}
+Size = TypeVar("Size")
+
+
+def sized(full: Size, small: Size) -> Size:
+    return small if SMALL else full
+
+
+def shortened(run: dict[str, Any]) -> dict[str, Any]:
+    """A run file or a campaign file that takes seconds."""
+    if "cases" in run:
+        names = list(run["cases"])
+        cases = {name: _short_case(run["cases"][name]) for name in (names[0], names[-1])}
+        return run | {"realisations": 2, "cases": cases}
+    if "simulation" in (options := plugin_options(run, "CrossSpectra") or {}):
+        sky = {"delensing": {"lmax": 600}} if "delensing" in options else {"lensing": "gaussian"}
+        run = overridden(run, {"likelihood": {"cobaya_plugins.CrossSpectra": SMALL_SURVEY | sky}})
+    if plugin_options(run, "BayesianILC"):
+        short = {"lmax": 16, "chains": 4, "steps": 100}
+        run = overridden(run, {"theory": {"cobaya_plugins.BayesianILC": short}})
+    steps = 1 if "camb" in run["theory"] else 300
+    chain = {"max_samples": steps, "burn_in": 0, "measure_speeds": False, "seed": 0}
+    return overridden(run, {"sampler": {"mcmc": chain}})
+
+
+def _short_case(case: dict[str, Any] | None) -> dict[str, Any]:
+    """Cases may set sizes of their own."""
+    small = {"simulation": {"nside": 64}, "realisations": 2}
+    return overridden(case or {}, small)
+
+
+def write_run_files(folder: Path, short: bool = SMALL) -> None:
+    """Copy the repository's run files to the same places in `folder`."""
+    for path in [*ROOT.glob("yaml/*.yaml"), *ROOT.glob("benchmarks/*.yaml")]:
+        run = read_yaml(path)
+        write_yaml(folder / path.relative_to(ROOT), shortened(run) if short else run)

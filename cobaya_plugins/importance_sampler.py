@@ -1,0 +1,67 @@
+"""The quick sampler for runs with cross-spectra."""
+
+from typing import Any
+
+from cobaya import mpi
+from cobaya.collection import SampleCollection
+from cobaya.sampler import Sampler
+from pydantic import PositiveInt
+
+from bilc.core.errors import InputError
+from bilc.core.settings import Settings, parse
+from bilc.parametric.reweighting import reweighted_samples
+from cobaya_plugins.base import user_input
+from cobaya_plugins.cross_spectra import CrossSpectra
+
+
+class _Options(Settings):
+    effective_samples: PositiveInt
+
+
+class ImportanceSampler(Sampler):
+    """Draws from the posterior of CrossSpectra alone, and weights by that of the whole run."""
+
+    file_base_name = "ImportanceSampler"
+    effective_samples: int
+
+    def initialize(self) -> None:
+        with user_input("ImportanceSampler"):
+            options = parse(_Options, {"effective_samples": self.effective_samples}, self)
+            found = [one for one in self.model.likelihood.values() if isinstance(one, CrossSpectra)]
+            if not found:
+                raise InputError("it needs cobaya_plugins.CrossSpectra; use mcmc")
+            if self.output.is_resuming():
+                raise InputError("its samples are complete, so there is nothing to resume")
+            self._problem = found[0].problem()
+            if others := [
+                name for name in self.model.prior.params if name not in self._problem.names
+            ]:
+                raise InputError(f"it cannot vary {', '.join(others)}; use mcmc")
+        self._size = -(-options.effective_samples // mpi.size())
+        self.collection = SampleCollection(self.model, self.output, name=str(1 + mpi.rank()))
+
+    def run(self) -> None:
+        order = [self._problem.names.index(name) for name in self.model.prior.params]
+        with user_input("ImportanceSampler"):
+            points, weights, results = reweighted_samples(
+                self._problem,
+                lambda point: self.model.logposterior(point[order]),
+                self._size,
+                rng=self.random_state,
+            )
+        for point, weight, result in zip(points[:, order], weights, results):
+            self.collection.add(point, logpost=result, weight=weight)
+        self.collection.out_update()
+        self.log.info(
+            "%d samples, worth %.0f", len(points), weights.sum() ** 2 / (weights @ weights)
+        )
+
+    def samples(self, to_getdist: bool = False, **_: Any) -> Any:
+        return self.collection.to_getdist() if to_getdist else self.collection
+
+    def products(self, **options: Any) -> dict[str, Any]:
+        return {"sample": self.samples(**options)}
+
+    @classmethod
+    def output_files_regexps(cls, output: Any, info: Any = None, minimal: bool = False) -> list:
+        return [(output.collection_regexp(name=None), None)]
