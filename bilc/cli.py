@@ -11,13 +11,22 @@ from typing import Any
 from bilc.core.errors import InputError
 
 # Options that are passed on as changes to a run file's settings.
-_SIMULATION = {"instrument": str, "sky": str, "r": float, "seed": int, "nside": int, "splits": int}
+_SIMULATION = {
+    "instrument": str,
+    "sky": str,
+    "r": float,
+    "seed": int,
+    "nside": int,
+    "sky-lmax": int,
+    "splits": int,
+}
 _METHOD = {"lmax": int, "method": str, "chains": int, "steps": int, "seed": int}
 
 
 class _Change(argparse.Action):
     def __call__(self, parser: Any, namespace: Any, value: Any, option: Any = None) -> None:
-        namespace.changes = {**namespace.changes, option.removeprefix("--"): value}
+        key = option.removeprefix("--").replace("-", "_")
+        namespace.changes = {**namespace.changes, key: value}
 
 
 def parser() -> argparse.ArgumentParser:

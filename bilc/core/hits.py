@@ -11,7 +11,7 @@ HITS_NSIDE = 512
 
 def inverse_hits(hits: Array) -> Array:
     """The relative noise variance, and 0 where nothing was observed."""
-    return np.divide(1.0, hits, out=np.zeros(hits.size), where=hits > 0)
+    return np.divide(1.0, hits, out=np.zeros_like(hits, np.result_type(hits, 1.0)), where=hits > 0)
 
 
 def relative_hits(hits: Array) -> Array:

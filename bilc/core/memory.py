@@ -1,8 +1,10 @@
-"""The cache in memory."""
+"""Keeping things in memory."""
 
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+import ducc0
 
 from bilc.core.fingerprint import fingerprint
 
@@ -17,3 +19,8 @@ def remembered(kind: str, count: int, key: Any, compute: Callable[[], Kept]) -> 
     while len(kept) > count:
         del kept[next(iter(kept))]
     return result
+
+
+def keep_freed_memory() -> None:
+    """Reuse it for the next large array. Fresh pages can cost as much as the work done on them."""
+    ducc0.misc.preallocate_memory(0)

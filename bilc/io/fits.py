@@ -17,7 +17,6 @@ from bilc.core.maps import UNSEEN, is_missing
 from bilc.core.resolution import nested_index, rotate_pixels
 from bilc.core.seds import Bandpass
 from bilc.core.types import Array
-from bilc.io.store import FORMAT_VERSION, atomic_path, package_versions
 from bilc.io.units import is_blank, to_uk_cmb
 
 _FRAMES = {
@@ -91,10 +90,11 @@ def read_scalar(path: Path) -> FitsMap:
 def read_weights(path: Path, frame: str | None) -> Array:
     """A mask or a hit map in `frame`, with missing pixels at 0."""
     found = read_scalar(path)
-    values = np.where(is_missing(found.values[0]), 0, found.values[0])
+    values = found.values[0]
+    values[is_missing(values)] = 0
     if values.min() < -1e-6 * values.max() or not values.any():
         raise InputError(f"{path}: a mask or hit map must be positive somewhere, never negative")
-    values = np.maximum(values, 0)
+    np.maximum(values, 0, out=values)
     return rotate_pixels(values, found.frame, frame) if found.frame and frame else values
 
 
@@ -146,7 +146,10 @@ def _from_table(
     ordering = str(header.get("ORDERING", "")).strip().upper()
     if ordering not in ("RING", "NESTED", "NEST"):
         raise InputError("the header's ORDERING must say RING or NESTED")
-    names = table.columns.names
+    if "NSIDE" in header:
+        nside_from_size(12 * header["NSIDE"] ** 2)  # refuses a huge map before it is unpacked
+    # Asking for `table.columns` would make astropy copy every column as it closes the file.
+    names = table.data.names
     partial = header.get("INDXSCHM") == "EXPLICIT" or names[0].upper() == "PIXEL"
     if partial and "NSIDE" not in header:
         raise InputError("a partial-sky map needs NSIDE in its header")
@@ -171,9 +174,11 @@ def _from_table(
         for row, column in zip(values, columns):
             row[:] = column if ordering == "RING" else column[nested_index(nside)]
     # Many writers label only the first column, or the whole file.
-    general = [table.columns[int(partial)].unit, header.get("BUNIT"), header.get("UNITS")]
+    general = [table.data.columns[int(partial)].unit, header.get("BUNIT"), header.get("UNITS")]
     units = tuple(
-        next((unit for unit in (table.columns[name].unit, *general) if not is_blank(unit)), None)
+        next(
+            (unit for unit in (table.data.columns[name].unit, *general) if not is_blank(unit)), None
+        )
         for name in chosen
     )
     frame = header.get("COORDSYS")
@@ -183,35 +188,3 @@ def _from_table(
         units,
         header.get("POLCCONV") or header.get("POL_CONV"),
     )
-
-
-def write_map(
-    path: Path,
-    columns: Mapping[str, Array],
-    *,
-    frame: str | None,
-    unit: str | None = "uK_CMB",
-    keywords: Mapping[str, Any] | None = None,
-) -> None:
-    """Write full-sky RING maps, one named column each."""
-    from astropy.io import fits
-
-    table = fits.BinTableHDU.from_columns(
-        [
-            fits.Column(name, "E" if values.dtype == np.float32 else "D", unit, array=values)
-            for name, values in columns.items()
-        ]
-    )
-    table.header.update(
-        PIXTYPE="HEALPIX",
-        ORDERING="RING",
-        NSIDE=nside_from_size(len(table.data)),
-        INDXSCHM="IMPLICIT",
-        POLCCONV="COSMO",
-        CREATOR=f"bilc {package_versions()['bilc']}",
-        BILCFMT=FORMAT_VERSION,
-        **({"COORDSYS": frame} if frame else {}),
-        **(keywords or {}),
-    )
-    with atomic_path(path) as temporary:
-        table.writeto(temporary)

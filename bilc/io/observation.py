@@ -14,6 +14,7 @@ from bilc.core.hits import relative_hits
 from bilc.core.instrument import Channel
 from bilc.core.limits import MAX_CHANNELS
 from bilc.core.maps import ChannelMap, Maps, clear_missing, combine_masks, is_missing
+from bilc.core.memory import keep_freed_memory
 from bilc.core.progress import progress
 from bilc.core.settings import InputPath, Settings, parse, paths_relative_to
 from bilc.core.types import Array
@@ -68,6 +69,10 @@ def _parse(path: Path) -> _Observation:
         return parse(_Observation, read_yaml(path), path)
 
 
+def channel_count(path: Path) -> int:
+    return len(_parse(path).channels)
+
+
 def observation_fingerprint(path: Path) -> str:
     """A hash of the settings and of the content of every file that they name."""
     return fingerprint(_parse(path))
@@ -92,6 +97,8 @@ def read_observation(path: str | Path) -> Maps:
         source = str(entry.files[0])
         mask = combine_masks(mask, clear_missing(splits, mask, source))
         kept = splits.nbytes * len(entries) <= _LARGEST_KEPT_BYTES
+        if not kept:
+            keep_freed_memory()
         load = (
             partial(np.asarray, splits) if kept else partial(_reload, observation, entry, channel)
         )

@@ -16,7 +16,7 @@ from bilc.core.bandpowers import pairs
 from bilc.core.grid import healpix_grid, nside_of
 from bilc.core.harmonics import cross_spectra
 from bilc.core.types import Array
-from bilc.power.coupling import scalar_kernels
+from bilc.power.coupling import scalar_kernel
 from bilc.power.estimator import Estimator
 from bilc.power.noise import NoiseModel
 
@@ -41,7 +41,7 @@ class AnalyticCovariance:
     variances: Array
 
     @cached_property
-    def _kernels(self) -> Array:
+    def _kernels(self) -> dict[tuple[int, int], Array]:
         """Mode mixing between the weighted variance maps: first the signal's, then the noise's."""
         nside = nside_of(self.variances)
         profiles = self.estimator.weights.at(nside) ** 2 * np.vstack(
@@ -49,7 +49,10 @@ class AnalyticCovariance:
         )
         profiles /= profiles.mean(axis=1, keepdims=True)
         alm = healpix_grid(nside).quadrature(profiles[:, None], 0, 2 * nside)[:, 0]
-        return scalar_kernels(cross_spectra(alm), self.estimator.bins.lmax)
+        spectra, kernels = cross_spectra(alm), {}
+        for j, k in combinations_with_replacement(range(len(alm)), 2):
+            kernels[j, k] = kernels[k, j] = scalar_kernel(spectra[j, k], self.estimator.bins.lmax)
+        return kernels
 
     def __call__(self, amplitudes: Array, noise: NoiseModel) -> Array:
         """The covariance of the flattened (n_pair, n_bin) signal bandpowers.

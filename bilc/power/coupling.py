@@ -11,13 +11,12 @@ from bilc.core.types import Array
 from bilc.power.purification import term_factors, weight_derivatives
 
 
-def scalar_kernels(window_cl: Array, lmax: int) -> Array:
-    """sum_L (2L + 1) C_L (l l' L; 0 0 0)^2 / 4 pi for spectra (..., n_L), as (..., l, l')."""
-    window_lmax = window_cl.shape[-1] - 1
-    angles = Separations.exact_to(2 * lmax + window_lmax)
+def scalar_kernel(window_cl: Array, lmax: int) -> Array:
+    """sum_L (2L + 1) C_L (l l' L; 0 0 0)^2 / 4 pi, as a matrix in l and l'."""
+    angles = Separations.exact_to(2 * lmax + window_cl.size - 1)
     legendre = angles.legendre(lmax)
-    correlations = np.apply_along_axis(angles.correlation, -1, window_cl, 0, 0)
-    return (legendre * (correlations * angles.weights / (4 * np.pi))[..., None, :]) @ legendre.T
+    weights = angles.correlation(window_cl, 0, 0) * angles.weights / (4 * np.pi)
+    return legendre * weights @ legendre.T
 
 
 def pure_coupling(weight_alm: Array, lmax: int) -> Array:
@@ -26,7 +25,7 @@ def pure_coupling(weight_alm: Array, lmax: int) -> Array:
     The curl is a scalar field, so this is the scalar matrix between rescaled spectra.
     """
     curl = spin_norm(lmax, 2) ** 2
-    kernel = scalar_kernels(cross_spectra(weight_alm)[0, 0], lmax)
+    kernel = scalar_kernel(cross_spectra(weight_alm)[0, 0], lmax)
     inverse = np.divide(1, curl, out=np.zeros(lmax + 1), where=curl > 0)
     return inverse[:, None] * kernel * curl * (2 * np.arange(lmax + 1) + 1)
 

@@ -30,9 +30,7 @@ def noise_maps(
 ) -> Array:
     """Noise as (n_splits, 2, n_pixel). The splits' mean has the power N_l / hits up to `lmax`."""
     grid = observed_grid(nside, hits)
-    cl = n_splits * channel.noise(lmax) * (np.arange(lmax + 1) >= 2)
-    names = [f"noise {channel.name} split {split}" for split in range(n_splits)]
-    alm = np.array([polarisation_alm(cl, cl, streams, name) for name in names])
+    alm = _noise_alm(channel, lmax, n_splits, streams)
     if hits is not None:
         noise = np.sqrt(inverse_hits(regrade(hits, nside))) * grid.synthesis(alm, 2)
         if channel.smoothed_to_arcmin is None:
@@ -43,13 +41,24 @@ def noise_maps(
     return grid.synthesis(alm, 2)
 
 
+def _noise_alm(channel: Channel, lmax: int, n_splits: int, streams: Streams) -> Array:
+    cl = n_splits * channel.noise(lmax) * (np.arange(lmax + 1) >= 2)
+    names = [f"noise {channel.name} split {split}" for split in range(n_splits)]
+    return np.array([polarisation_alm(cl, cl, streams, name) for name in names])
+
+
 def observe(
     channel: Channel, alm: Array, nside: int, hits: Array | None, n_splits: int, streams: Streams
 ) -> ChannelMap:
     """Maps that are made when they are loaded, so that only one channel is in memory."""
 
     def load() -> Array:
-        noise = noise_maps(channel, nside, lmax_of(alm), hits, n_splits, streams)
+        lmax = lmax_of(alm)
+        if hits is None and channel.smoothed_to_arcmin is None:  # one transform serves both
+            total = _noise_alm(channel, lmax, n_splits, streams)
+            total += scale(alm, channel.transfer(lmax, nside))
+            return healpix_grid(nside).synthesis(total, 2)
+        noise = noise_maps(channel, nside, lmax, hits, n_splits, streams)
         maps = noise + signal_map(channel, alm, nside, hits)
         return maps if hits is None else maps * (regrade(hits, nside) > 0)
 

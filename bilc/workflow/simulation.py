@@ -3,8 +3,9 @@
 import re
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import isqrt
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import (
@@ -22,7 +23,7 @@ from bilc.core.errors import InputError
 from bilc.core.harmonics import alm_size, resize
 from bilc.core.hits import relative_hits
 from bilc.core.instrument import Channel
-from bilc.core.limits import MAX_LMAX, MAX_NSIDE
+from bilc.core.limits import MAX_LMAX, MAX_NSIDE, MAX_SIMULATED_MODES
 from bilc.core.maps import Maps, combine_masks
 from bilc.core.presets import DEPTH_FSKY
 from bilc.core.random import Streams
@@ -84,6 +85,19 @@ class SimulationSettings(Settings):
         fsky = DEPTH_FSKY.get(preset.lower()) if isinstance(preset, str) else None
         return {"depth_fsky": fsky, **data} if fsky else data
 
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        highest = isqrt(MAX_SIMULATED_MODES // len(self.instrument)) - 1
+        if self.lmax > highest:
+            raise ValueError(
+                f"with {len(self.instrument)} channels, sky_lmax must be {highest} or less"
+            )
+        return self
+
+    @property
+    def lmax(self) -> int:
+        return self.sky_lmax or min(3 * self.nside - 1, MAX_LMAX)
+
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
@@ -97,7 +111,7 @@ class Simulation:
 
     @property
     def lmax(self) -> int:
-        return self.settings.sky_lmax or min(3 * self.settings.nside - 1, MAX_LMAX)
+        return self.settings.lmax
 
     @cached_property
     def channels(self) -> tuple[Channel, ...]:
@@ -157,7 +171,8 @@ class Simulation:
     def observe(self, cmb: Array, hits: Array | None) -> Maps:
         """Observe the (2, n_alm) `cmb` and the foregrounds, with noise power N_l / `hits`."""
         settings = self.settings
-        skies = self.foregrounds() + resize(cmb, self.lmax)
+        skies = self.foregrounds()
+        skies += resize(cmb, self.lmax)
         channel_maps = tuple(
             observe(channel, sky, settings.nside, hits, settings.splits, self.streams)
             for channel, sky in zip(self.channels, skies)

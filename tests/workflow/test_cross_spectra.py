@@ -12,7 +12,7 @@ import bilc
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.errors import InputError
 from bilc.core.seds import cmb_sed
-from bilc.io.fits import write_map
+from bilc.io.fits_writer import write_map
 from bilc.io.observation_writer import write_observation
 from bilc.io.table_writer import write_columns
 from bilc.io.yaml_file import read_yaml, write_yaml

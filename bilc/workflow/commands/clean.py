@@ -6,7 +6,7 @@ from typing import Any
 
 from bilc.core.grid import nside_for
 from bilc.core.settings import parse, paths_relative_to
-from bilc.io.fits import write_map
+from bilc.io.fits_writer import write_map
 from bilc.io.store import require_free
 from bilc.io.yaml_file import read_yaml
 from bilc.workflow.blind.posterior import r_posterior

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from bilc.core.memory import keep_freed_memory
 from bilc.core.settings import parse, paths_relative_to
 from bilc.io.observation_writer import write_observation
 from bilc.io.store import require_free
@@ -23,6 +24,7 @@ def simulate_command(
     block = {**options.get("simulation", {} if "likelihood" in run else run), **changes}
     with paths_relative_to(Path(), *([run_file.parent] if run_file else [])):
         settings = parse(SimulationSettings, block, run_file or "simulate")
+    keep_freed_memory()
     maps = simulate(settings)
     write_observation(path, maps, {"SIM_R": settings.r, "SIM_SEED": settings.seed})
     return f"Wrote {len(maps.channel_maps)} channels and {path}"

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from bilc.core.errors import InputError, reading
-from bilc.io.fits import write_map
+from bilc.io.fits_writer import write_map
 from bilc.io.table_writer import write_columns
 from bilc.workflow.template.from_maps import make_template
 

@@ -13,10 +13,11 @@ from pydantic import (
     model_validator,
 )
 
+from bilc.core.errors import InputError
 from bilc.core.fingerprint import fingerprint
-from bilc.core.limits import MAX_REALISATIONS
+from bilc.core.limits import MAX_BANDPOWERS, MAX_REALISATIONS, MAX_SPECTRA_LMAX
 from bilc.core.settings import InputPath, Settings, locate, parse
-from bilc.io.observation import observation_fingerprint
+from bilc.io.observation import channel_count, observation_fingerprint
 from bilc.parametric.foregrounds import FIDUCIAL
 from bilc.power.estimator import Bins
 from bilc.workflow.foregrounds import sky_stamps
@@ -25,8 +26,6 @@ from bilc.workflow.simulation import SimulationSettings
 from bilc.workflow.template.simulated import DelensingSettings
 
 WEIGHTINGS = ("optimal", "hits", "uniform")
-MAX_SPECTRA_LMAX = 1024
-MAX_BANDPOWERS = 20_000  # their covariance is a dense matrix
 
 
 def _path_unless_named(weights: Any) -> Any:
@@ -70,6 +69,12 @@ class SpectraSettings(Settings):
     @property
     def bins(self) -> Bins:
         return Bins(self.first_ell, self.bin_width, self.n_bins)
+
+    def require_size(self, n_channel: int) -> None:
+        if (size := n_channel * (n_channel + 1) // 2 * self.n_bins) > MAX_BANDPOWERS:
+            raise InputError(
+                f"{size} bandpowers is above the limit of {MAX_BANDPOWERS}; use fewer, wider bins"
+            )
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
@@ -122,6 +127,8 @@ class CrossSpectraSettings(Settings):
                 raise ValueError("delensing needs lensing: remapped")
             if self.simulation.frame != "C":
                 raise ValueError("delensing needs a simulation with frame: equatorial")
+        if self.observation:
+            self.estimation.require_size(channel_count(self.observation) + bool(self.template))
         return self
 
     @property

@@ -23,7 +23,7 @@ from bilc.power.analytic_covariance import AnalyticCovariance
 from bilc.power.estimator import Bins, Estimator
 from bilc.power.noise import NoiseModel, noise_model
 from bilc.power.weights import PixelWeights, apodised_weights, inverse_variance
-from bilc.workflow.spectra.settings import MAX_BANDPOWERS, SpectraSettings
+from bilc.workflow.spectra.settings import SpectraSettings
 
 TEMPLATE = Channel("template", None)
 # Pixel weights, as a HEALPix map, to the template's C_l under them.
@@ -53,10 +53,7 @@ def plan_survey(
     bins, n_channel = settings.bins, len(maps.channels)
     if sum(channel.band is None for channel in maps.channels) != (template_spectrum is not None):
         raise InputError("a lensing template must be one channel, and come with its spectrum")
-    if (size := n_channel * (n_channel + 1) // 2 * bins.count) > MAX_BANDPOWERS:
-        raise InputError(
-            f"{size} bandpowers is above the limit of {MAX_BANDPOWERS}; use fewer bins"
-        )
+    settings.require_size(n_channel)
     for item in maps.channel_maps:
         item.require_lmax(bins.lmax, _WEAKEST_TRANSFER)
     weights = _weights(maps, settings, template_spectrum)

@@ -1,0 +1,43 @@
+"""HEALPix FITS maps out."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bilc.core.grid import nside_from_size
+from bilc.core.types import Array
+from bilc.io.store import FORMAT_VERSION, atomic_path, package_versions
+
+
+def write_map(
+    path: Path,
+    columns: Mapping[str, Array],
+    *,
+    frame: str | None,
+    unit: str | None = "uK_CMB",
+    keywords: Mapping[str, Any] | None = None,
+) -> None:
+    """Write full-sky RING maps, one named column each."""
+    from astropy.io import fits
+
+    table = fits.BinTableHDU.from_columns(
+        [
+            fits.Column(name, "E" if values.dtype == np.float32 else "D", unit, array=values)
+            for name, values in columns.items()
+        ]
+    )
+    table.header.update(
+        PIXTYPE="HEALPIX",
+        ORDERING="RING",
+        NSIDE=nside_from_size(len(table.data)),
+        INDXSCHM="IMPLICIT",
+        POLCCONV="COSMO",
+        CREATOR=f"bilc {package_versions()['bilc']}",
+        BILCFMT=FORMAT_VERSION,
+        **({"COORDSYS": frame} if frame else {}),
+        **(keywords or {}),
+    )
+    with atomic_path(path) as temporary:
+        table.writeto(temporary)
