@@ -5,11 +5,13 @@ from typing import Any
 
 from cobaya import mpi
 from cobaya.typing import empty_dict
+from pydantic import TypeAdapter
 
 from bilc.core.settings import parse
 from bilc.parametric.fiducial import fiducial_problem
 from bilc.parametric.fit import Problem
 from bilc.parametric.start import starting_ranges
+from bilc.workflow.run_file import own_options
 from bilc.workflow.spectra.likelihood import build_likelihood, default_parameters
 from bilc.workflow.spectra.settings import CrossSpectraSettings
 from cobaya_plugins.base import BModeLikelihood, Checked, user_input
@@ -35,8 +37,9 @@ class CrossSpectra(Checked, BModeLikelihood):
     def get_modified_defaults(
         cls, defaults: dict[str, Any], input_options: Mapping[str, Any] = empty_dict
     ) -> dict[str, Any]:
-        moments = (input_options or {}).get("moments") is not False
         checked = super().get_modified_defaults(defaults, input_options)
+        given = own_options(input_options or {})
+        moments = TypeAdapter(bool).validate_python(given.get("moments", defaults["moments"]))
         return {**checked, "params": default_parameters(moments)}
 
     def initialize(self) -> None:

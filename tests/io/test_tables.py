@@ -13,6 +13,7 @@ SAME_TABLE = {
     "semicolons": "l;b\n2;1\n3;0,5\n4;0,25\n",
     "columns the other way": "90 GHz beam\n# b_l ell\n1 2\n0.5 3\n0.25 4\n",
     "T, E and B": "# ell T E B\n2 9 8 1\n3 9 8 0.5\n4 9 8 0.25\n",
+    "notes and units": "ell,b_l,note\n-,-,\n2,1,first of 3\n3,0.5,\n4,0.25,last\n",
     "descending": "4 0.25\n3 0.5\n2 1\n",
 }
 
@@ -40,6 +41,9 @@ def test_table_forms(tmp_path, form):
         (read_spectrum, "l,l(l+1)N_l/2pi\n2,1\n3,1\n", "holds D_l"),
         (read_bandpass, "wavenumber,transmission\n3,1\n4,1\n", "wavenumbers"),
         (read_beam, "l,T,E,B\n2,1,1,1\n3,1,1\n", "line 3 has 3 values"),
+        (bilc.load_instrument, "name freq fwhm depth\nA 90 9 2\nTotal 90 9 2\n", "is a total"),
+        (bilc.load_instrument, "freq fwhm depth_T depth_P\n90 9 2 3\n", "has 4 values"),
+        (bilc.load_instrument, "id freq fwhm depth knee_T knee_P\n1 90 9 2 3 4\n", "has 6 values"),
         (read_bandpass, "nothing here\n", "no rows"),
     ],
 )
@@ -69,7 +73,7 @@ def test_only_a_real_header_reorders_columns(tmp_path, text):
     "text",
     [
         "Depth [uK arcmin],Band (GHz),Beam FWHM\n3,150,10\n4,90,20\n",
-        "name,freq,detectors,fwhm,depth,f_knee [mHz]\nMF2,150,800,10,3,50\nMF1,90,600,20,4,50\n",
+        "name,freq,detectors,fwhm,depth,f_knee [mHz]\nMF 2,150,800,10,3,50\nMF1,90,600,20,4,50\n",
     ],
 )
 def test_an_instrument_from_a_table(tmp_path, text):
