@@ -5,14 +5,14 @@ import io
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from cobaya import get_model
 from oracles import plain_paper_chain
-from timing import Row, cpu_seconds
+from sizes import ROOT, sized
+from timing import Row, call_seconds, cpu_seconds
 
 import bilc
 from bilc.core.maps import Maps
@@ -29,37 +29,31 @@ def in_memory(**settings: Any) -> Maps:
     return Maps.from_arrays(qu, maps.channels, mask=maps.mask, hits=maps.channel_maps[0].hits)
 
 
-def call_seconds(function: Any, count: int = 1000) -> float:
-    return cpu_seconds(lambda: [function() for _ in range(count)], 3) / count
-
-
 def rows() -> Iterator[Row]:
     maps, cl = in_memory(**PAPER_SKY), bilc.fiducial_spectra().bb(0.01)
-    chi2 = RNG.chisquare(2 * np.arange(2, 33) - 1, (2000, 31))
+    chi2 = RNG.chisquare(2 * np.arange(2, 33) - 1, (sized(2000, 10), 31))
     plain = 50 * cpu_seconds(lambda: plain_paper_chain(maps, 32, cl[2:33], chi2), 2)
-    paper = partial(bilc.clean, maps, method="paper", rng=RNG)
+    paper = partial(bilc.clean, maps, method="paper", steps=sized(10_000, 60), rng=RNG)
     yield Row("`paper`: 100,000 steps", cpu_seconds(paper, 3), "one transform a step", plain)
     for work, settings, lmax in (
         ("6 bands, l_max 32", PAPER_SKY, 32),
         ("21 bands, varying SEDs, l_max 32", HARD_SKY, 32),
         ("the same on half the sky", HARD_SKY | {"fsky": 0.5, "hits": "satellite"}, 32),
         ("21 bands, varying SEDs, l_max 256", HARD_SKY | {"nside": 128}, 256),
-    ):
+    )[: sized(None, 1)]:
         clean = partial(bilc.clean, in_memory(**settings), lmax=lmax, rng=RNG)
         yield Row(f"`bayesian`: {work}", cpu_seconds(clean, 2))
     yield Row("Likelihood call", call_seconds(partial(bilc.clean(maps, rng=RNG).likelihood, cl)))
-    yield Row("Likelihood call, `paper`", call_seconds(partial(paper().likelihood, cl), 100))
-    run = read_yaml(Path(__file__).parents[1] / "yaml/bilc_r.yaml")
+    yield Row("Likelihood call, `paper`", call_seconds(partial(paper().likelihood, cl)))
+    run = read_yaml(ROOT / "yaml/bilc_r.yaml")
     model = get_model({key: run[key] for key in ("theory", "likelihood", "params")} | {"debug": 40})
     through_cobaya = call_seconds(lambda: model.loglike([0.01, 1.0], cached=False))
     yield Row("Theory and likelihood, through cobaya's `loglike`", through_cobaya)
-    for nside in (64, 256):
+    for nside in sized((64, 256), (32,)):
         maps = in_memory(nside=nside, sky="embedded_varying")
         own = cpu_seconds(partial(bilc.cleaned_b_map, maps, 2 * nside), 3)
         peer = cpu_seconds(partial(nilc, maps), 2) if find_spec("broom") else None
-        yield Row(
-            f"Cleaned B map, 6 bands, Nside {nside}", own, "cmbroom NILC" if peer else "", peer
-        )
+        yield Row(f"Cleaned B map, 6 bands, Nside {nside}", own, "cmbroom NILC", peer)
 
 
 def nilc(maps: Maps) -> None:

@@ -3,10 +3,9 @@
 The skies with d1s1 need PySM's templates.
 """
 
-from pathlib import Path
-
 import numpy as np
 from oracles import exact_summary
+from sizes import RESULTS, sized
 
 import bilc
 from bilc.core.posterior import Summary
@@ -40,7 +39,7 @@ def difference(name: str, found: Summary, wanted: Summary) -> dict[str, float]:
 
 def main() -> None:
     rows = []
-    for instrument, sky, r, lmax, fsky in CASES:
+    for instrument, sky, r, lmax, fsky in sized(CASES, CASES[:1]):
         maps = bilc.simulate_maps(instrument=instrument, sky=sky, r=r, seed=1, fsky=fsky)
         first = bilc.clean(maps, lmax=lmax, rng=np.random.default_rng(1))
         second = bilc.clean(maps, lmax=lmax, rng=np.random.default_rng(2), chains=16, steps=12)
@@ -57,7 +56,7 @@ def main() -> None:
             | dict(zip(("r_minus_1", "effective_samples"), first.convergence()))
         )
         print(rows[-1], flush=True)
-    write_csv(Path(__file__).parents[1] / "docs/results/blind_exactness.csv", rows)
+    write_csv(RESULTS / "blind_exactness.csv", rows)
 
 
 if __name__ == "__main__":

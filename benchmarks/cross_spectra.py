@@ -4,15 +4,16 @@ import json
 import os
 import subprocess
 import tempfile
-import timeit
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
-from time import process_time
 from typing import Any
 
 import numpy as np
-from timing import Row, cpu_seconds
+from sizes import SMALL_SURVEY, sized
+from timing import Row, call_seconds, cpu_seconds
 
+from bilc import forecast, spectra_posterior
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.settings import parse
 from bilc.core.types import Array
@@ -20,6 +21,7 @@ from bilc.parametric.foregrounds import FIDUCIAL
 from bilc.parametric.likelihood import GaussianLikelihood
 from bilc.power.estimator import Estimator
 from bilc.power.simulated_covariance import FiducialSimulator
+from bilc.workflow.run_file import overridden
 from bilc.workflow.spectra.covariance import measure, sky_amplitudes
 from bilc.workflow.spectra.likelihood import build_likelihood
 from bilc.workflow.spectra.settings import CrossSpectraSettings
@@ -35,6 +37,8 @@ def seven_channels(nside: int, **changes: Any) -> SimulatedSky:
         simulation["hits"] = delensing["field_hits"] = f"{folder}/so/sat_hits.fits"
         delensing["hits"] = f"{folder}/so/lat_hits.fits.gz"
     options = {"simulation": simulation, "delensing": delensing} | changes
+    small = overridden(SMALL_SURVEY, {"delensing": {"lmax": 600}, "spectra": {"simulations": 100}})
+    options = overridden(options, sized({}, small))
     return SimulatedSky(parse(CrossSpectraSettings, options, "benchmark"))
 
 
@@ -79,8 +83,7 @@ def _spectra_row(sky: SimulatedSky) -> Row:
 
 def _call_seconds(likelihood: GaussianLikelihood, point: dict[str, float]) -> float:
     cmb_bb = fiducial_spectra().bb(point["r"], point["A_lens"])
-    timer = timeit.Timer(lambda: likelihood.chi2(point, cmb_bb), timer=process_time)
-    return min(timer.repeat(5, 200)) / 200
+    return call_seconds(lambda: likelihood.chi2(point, cmb_bb))
 
 
 def _reference_rows(folder: Path) -> Iterator[Row]:
@@ -106,6 +109,9 @@ def rows() -> Iterator[Row]:
     for name, moments in (("plain", False), ("moments", True)):
         seconds = _call_seconds(GaussianLikelihood(data, moments), FIDUCIAL)
         yield Row(f"Likelihood call: 28 spectra, each with its own windows, {name}", seconds)
+    quick = partial(spectra_posterior, GaussianLikelihood(data), rng=np.random.default_rng(0))
+    yield Row("`spectra_posterior` of those, 13 parameters", cpu_seconds(quick, 3))
+    yield Row("`forecast`, 21 bands", cpu_seconds(lambda: forecast("pico21", fsky=0.6), 3))
     amplitudes = sky_amplitudes(survey, FIDUCIAL)
     analytic = cpu_seconds(lambda: survey.analytic_covariance(amplitudes, survey.noise), 3)
     yield Row("Analytic covariance of 28 spectra", analytic)

@@ -4,33 +4,34 @@ It needs $BILC_REFERENCE_DATA, and $NAMASTER_PYTHON for the part `namaster`.
 """
 
 import argparse
-import os
-import subprocess
 import tempfile
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from cross_spectra import full_maps, namaster, seven_channels
-from timing import cpu_seconds
+from getdist import loadMCSamples
+from sizes import QUICK_SAMPLER, RESULTS, write_run_files
+from timing import command_row
 
 from bilc.core.bandpowers import Bandpowers, pairs
+from bilc.core.grid import nside_of
 from bilc.core.types import Array
 from bilc.io.table_writer import write_csv
 from bilc.io.yaml_file import read_yaml, write_yaml
 from bilc.parametric.fiducial import gentle_problem
 from bilc.parametric.foregrounds import FIDUCIAL
-from bilc.parametric.importance import sample_posterior
 from bilc.parametric.likelihood import GaussianLikelihood
 from bilc.power.simulated_covariance import sample_covariance
-from bilc.workflow.run_file import overridden
 from bilc.workflow.spectra.covariance import simulated_bandpowers, sky_amplitudes
-from bilc.workflow.spectra.likelihood import build_likelihood, run_problem
-from bilc.workflow.spectra.settings import run_settings
 from bilc.workflow.spectra.survey import Survey
 
-ROOT = Path(__file__).parents[1]
+CHAINS = (
+    "yaml/so_r.yaml",
+    "yaml/so_delensed.yaml",
+    "yaml/joint.yaml",
+    "benchmarks/cross_spectra_bk15.yaml",
+)
 Table = list[dict[str, Any]]
 
 
@@ -59,7 +60,7 @@ def against_namaster() -> Table:
                 "bandpowers": np.max(np.abs(theirs["values"][:, kept] - ours) / sigma),
                 "windows": np.max(np.einsum("pbl,pl->pb", windows, np.abs(cl)) / sigma),
                 "E leakage / lensing BB": estimator.leakage(
-                    512, rng=np.random.default_rng(0)
+                    nside_of(mask), rng=np.random.default_rng(0)
                 ).max(),
             }
         )
@@ -108,49 +109,27 @@ def covariance() -> Table:
 
 
 def chains() -> Table:
-    """Each run file through cobaya-run, from an empty cache, against the importance sampler."""
-    from getdist import loadMCSamples
-
+    """Each run file through cobaya-run, by mcmc and by the importance sampler."""
     table = []
-    for source in ("yaml/so_r.yaml", "yaml/so_delensed.yaml", "benchmarks/cross_spectra_bk15.yaml"):
-        run = overridden(read_yaml(ROOT / source), {"sampler": {"mcmc": {"seed": 1}}})
+    for source in CHAINS:
         with tempfile.TemporaryDirectory() as name:
-            folder, os.environ["BILC_CACHE"] = Path(name), f"{name}/cache"
-            write_yaml(folder / "run.yaml", run)
-            setup, sampling = (
-                cpu_seconds(
-                    partial(
-                        subprocess.run,
-                        ["cobaya-run", "run.yaml", flag],
-                        cwd=folder,
-                        check=True,
-                        capture_output=True,
-                    )
+            write_run_files(Path(name))
+            run = read_yaml(Path(name, source))
+            for sampler, burn_in in ((run["sampler"], 0.3), (QUICK_SAMPLER, 0)):
+                write_yaml(Path(name, "run.yaml"), run | {"sampler": sampler})
+                command_row("cobaya-run run.yaml -f", Path(name), cached=True)
+                chain = loadMCSamples(
+                    f"{name}/{run['output']}", no_cache=True, settings={"ignore_rows": burn_in}
                 )
-                for flag in ("--test", "--force")
-            )
-            chain = loadMCSamples(str(folder / run["output"]), settings={"ignore_rows": 0.3})
-            problem = run_problem(run, build_likelihood(run_settings(run)))
-        summary = sample_posterior(
-            problem, rng=np.random.default_rng(0), effective_size=5000
-        ).summary()
-        table.append(
-            {
-                "run": source,
-                "first set-up CPU seconds": setup,
-                "chain CPU seconds": sampling,
-                "effective samples of r": float(chain.getEffectiveSamples(chain.index["r"])),
-                "chain mean": float(chain.mean("r")),
-                "chain sigma": float(chain.std("r")),
-                "chain limit_95": float(chain.confidence("r", 0.05, upper=True)),
-                "importance mean": summary.mean,
-                "importance sigma": summary.sigma,
-                "importance limit_95": summary.limit_95,
-                "chain A_dust": float(chain.mean("A_dust")),
-                "chain A_dust sigma": float(chain.std("A_dust")),
-            }
-        )
-        print(table[-1], flush=True)
+                found = {
+                    "effective samples of r": chain.getEffectiveSamples(chain.index["r"]),
+                    "mean": chain.mean("r"),
+                    "sigma": chain.std("r"),
+                    "limit_95": chain.confidence("r", 0.05, upper=True),
+                    "A_dust": chain.mean("A_dust"),
+                    "A_dust sigma": chain.std("A_dust"),
+                }
+                table.append({"run": source, "sampler": next(iter(sampler))} | found)
     return table
 
 
@@ -160,6 +139,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=PARTS)
     part = parser.parse_args().part
-    path = ROOT / "docs" / "results" / f"so_{part}.csv"
+    path = RESULTS / f"so_{part}.csv"
     write_csv(path, PARTS[part]())
     print(path.read_text())

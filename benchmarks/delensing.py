@@ -1,12 +1,12 @@
 """One whole delensing realisation at lmax 3000, beside lenspyx and the yardstick transform."""
 
-import resource
 from collections.abc import Iterator
 from functools import partial
 from importlib.util import find_spec
 
 import ducc0
 import numpy as np
+from sizes import sized
 from timing import Row, cpu_seconds
 
 from bilc.core.cmb import fiducial_spectra
@@ -17,7 +17,7 @@ from bilc.delensing.filters import design_reconstruction
 from bilc.sky.lensing import unlensed_sky
 from bilc.workflow.template.simulated import DelensingSettings, LensedSky, simulated_survey
 
-LMAX = 3000
+LMAX = sized(3000, 600)
 # Seconds of lenspyx and its estimator on a machine where the yardstick took 3.7.
 PEER_ESTIMATE, PEER_TOTAL, PEER_YARDSTICK = 34, 51, 3.7
 
@@ -27,22 +27,17 @@ def rows() -> Iterator[Row]:
     eb = unlensed[1:].astype(complex)
     rings = {"geometry": "GL", "ntheta": LMAX + 1, "nphi": 2 * LMAX + 2}
     transform = partial(ducc0.sht.synthesis_2d, alm=eb, spin=2, lmax=LMAX, **rings)
-    # A simulation makes the process keep its freed memory, which speeds up the others too.
-    yield Row(
-        "Yardstick: a spin-2 synthesis, lmax 3000, in fresh memory", cpu_seconds(transform, 3)
-    )
     survey = simulated_survey(DelensingSettings(lmax=LMAX))
     teb = survey.observe(LensedSky(Streams(0), LMAX))
     reconstruction = survey.filters.reconstruction
     yardstick = cpu_seconds(transform, 3)
     scaled = yardstick / PEER_YARDSTICK
-    yield Row("Yardstick, in reused memory", yardstick)
+    yield Row("The yardstick: one spin-2 synthesis", yardstick)
     whole = cpu_seconds(lambda: survey.template(LensedSky(Streams(1), LMAX)), 2)
-    gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     yield Row(
-        f"Lensing, observation, estimate, tracers and template, lmax 3000 ({gigabytes:.1f} GB)",
+        "Lensing, observation, estimate, tracers and template",
         whole,
-        "lenspyx's lensing and estimate alone, scaled by the yardstick",
+        "lenspyx's lensing and estimate alone, scaled",
         PEER_TOTAL * scaled,
     )
     peer = cpu_seconds(lambda: _lenspyx(unlensed)) if find_spec("lenspyx") else None
@@ -50,7 +45,7 @@ def rows() -> Iterator[Row]:
     yield Row(
         "Minimum-variance estimate of kappa",
         cpu_seconds(lambda: reconstruct_kappa(teb, reconstruction, survey.coverage)),
-        "lenspyx's, scaled by the yardstick",
+        "lenspyx's, scaled",
         PEER_ESTIMATE * scaled,
     )
     design = ("MV", fiducial_spectra(), survey.noise, survey.settings.cuts)

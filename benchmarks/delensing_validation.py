@@ -1,15 +1,16 @@
-"""Write docs/results/delensing_*: python benchmarks/delensing_validation.py PART
+"""Write docs/results/delensing_*: python benchmarks/delensing_validation.py [PART ...]
 
 It uses the Simons Observatory's hit maps from $BILC_REFERENCE_DATA.
 """
 
-import argparse
 import os
+import sys
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
 import numpy as np
+from sizes import RESULTS, sized
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.grid import healpix_grid
@@ -35,7 +36,8 @@ from bilc.workflow.template.simulated import (
     simulated_template,
 )
 
-RESULTS = Path(__file__).parents[1] / "docs/results"
+LMAX, KAPPA_LMAX = sized((3000, 2048), (600, 600))
+REALISATIONS = sized(100, 2)
 CMB = fiducial_spectra()
 
 
@@ -46,7 +48,7 @@ def reference(name: str) -> Path:
 @cache
 def survey(**changes: object) -> SimulatedSurvey:
     hits = {"hits": reference("so/lat_hits.fits.gz"), "field_hits": reference("so/sat_hits.fits")}
-    return simulated_survey(DelensingSettings(**hits, **changes))
+    return simulated_survey(DelensingSettings(**hits | {"lmax": LMAX} | changes))
 
 
 def weightings() -> dict[str, np.ndarray]:
@@ -54,13 +56,13 @@ def weightings() -> dict[str, np.ndarray]:
     return {"SAT field": field, "overlap": field * survey().coverage.mask ** 8}
 
 
-def template(count: int = 100) -> list[dict]:
+def template(count: int = REALISATIONS) -> list[dict]:
     """Measured against predicted spectra, and the map figure."""
     grid, settings, areas = healpix_grid(256), survey().settings, weightings()
     spectra: dict[str, list] = {area: [] for area in areas}
     for realisation in range(count):
         streams = Streams(1, realisation)
-        b_modes = np.array([lensed_cmb(streams)[1], simulated_template(settings, streams)])
+        b_modes = np.array([lensed_cmb(streams, LMAX)[1], simulated_template(settings, streams)])
         if realisation == 0:
             overlap = areas["SAT field"] * (survey().coverage.mask > 0.5)
             draw_template_maps(*b_modes, overlap, RESULTS / "delensing_maps.png")
@@ -98,7 +100,7 @@ def internal(count: int = 3) -> list[dict]:
     for names in ((), ("cib",), survey().settings.tracers):
         chosen, spectra = survey(tracers=names), 0
         for streams in (Streams(1, realisation) for realisation in range(count)):
-            b_modes = [lensed_cmb(streams)[1], simulated_template(chosen.settings, streams)]
+            b_modes = [lensed_cmb(streams, LMAX)[1], simulated_template(chosen.settings, streams)]
             spectra += cross_spectra(np.array(b_modes)) / count
         predicted, cross, auto = chosen.predict(np.ones(12)), spectra[0, 1], spectra[1, 1]
         rows.append(
@@ -117,20 +119,21 @@ def estimators(count: int = 2) -> list[dict]:
     names, bands = ("TT", "TE", "EE", "EB", "MV"), [(20, 2048), (20, 200), (201, 700), (701, 2048)]
     coverage, design = survey().coverage, (survey().noise, Cuts(), survey().noise_level)
     designs = {name: design_reconstruction(name, CMB, *design) for name in names}
-    grid, spectra = coverage.grid(4400), 0
+    grid, spectra = coverage.grid(2 * KAPPA_LMAX + 304), 0
     area = interpolate(coverage.mask, grid) ** 2
     for realisation in range(count):
         sky = LensedSky(Streams(1, realisation), survey().settings.lmax)
         teb = survey().observe(sky)
-        truth = grid.quadrature(area * grid.synthesis(resize(sky.unlensed[2:], 2200), 0), 0, 2048)
+        kappa_map = grid.synthesis(resize(sky.unlensed[2:], KAPPA_LMAX + 152), 0)
+        truth = grid.quadrature(area * kappa_map, 0, KAPPA_LMAX)
         estimates = [reconstruct_kappa(teb, designs[name], coverage) for name in names]
         spectra += cross_spectra(np.array([truth[0], *estimates])) / count
     rows, modes = [], 2 * np.arange(lmax_of(truth) + 1) + 1
     levels = [np.mean(coverage.mask**4 * coverage.noise_level**n) for n in range(3)]
     for row, name in enumerate(names, 1):
         kappa, power = spectra[0, 0], spectra[0, 0] + levels @ designs[name].noise_terms
-        for low, high in bands:
-            band = slice(low, high + 1)
+        for low, high in bands[: sized(None, 3)]:
+            band = slice(low, min(high, KAPPA_LMAX) + 1)
             weights = (modes * levels[0] * count)[band] * (
                 CMB.kappa[band] * levels[0] / power[band]
             )
@@ -228,8 +231,10 @@ def gains() -> list[dict]:
             Estimator(filters * (1 - is_b), gradient),
             Estimator(filters * is_b, gradient * np.array([tb, 1, 0])[:, None]),
         ]
-        raw = sum(response(part, cmb_matrix(cmb, with_bb=False), 2048) for part in parts)
-        power = [sum(variance(p, signal + n * noise_matrix, 2048) for p in parts) for n in range(3)]
+        raw = sum(response(part, cmb_matrix(cmb, with_bb=False), KAPPA_LMAX) for part in parts)
+        power = [
+            sum(variance(p, signal + n * noise_matrix, KAPPA_LMAX) for p in parts) for n in range(3)
+        ]
         terms = np.linalg.solve(np.vander(range(3), increasing=True), power)
         own = replace(base.reconstruction, noise_terms=terms / np.maximum(raw, 1) ** 2)
         return design_template(own, base.tracers, cmb, noise, Cuts(), level)
@@ -281,9 +286,7 @@ def gains() -> list[dict]:
 PARTS = {part.__name__: part for part in (noise, estimators, template, internal, tracers, gains)}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=PARTS)
-    name = parser.parse_args().part
-    table = RESULTS / f"delensing_{name}.csv"
-    write_csv(table, PARTS[name]())
-    print(table.read_text())
+    for name in sys.argv[1:] or PARTS:
+        table = RESULTS / f"delensing_{name}.csv"
+        write_csv(table, PARTS[name]())
+        print(table.read_text())

@@ -1,36 +1,69 @@
-"""The largest inputs in real use, in elapsed seconds on two cores. It needs 13 GB of disk."""
+"""The largest inputs in real use, in elapsed seconds on all cores. It needs 20 GB of disk."""
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-from timing import Row, run_command
+from inputs import write_many_channels, write_template_inputs
+from sizes import SMALL_SURVEY, sized, write_run_files
+from timing import Row, command_row
 
-import bilc
-from bilc.core.maps import ChannelMap
+from bilc.io.yaml_file import read_yaml, write_yaml
 
-CHANNELS = [
-    {"frequency_ghz": float(ghz), "fwhm_arcmin": 10, "depth_uk_arcmin": 4}
-    for ghz in np.geomspace(25, 500, 30)
-]
-
-
-def single_precision(item: ChannelMap) -> ChannelMap:
-    return replace(item, load=lambda: item.load().astype(np.float32))
+CHANNELS = sized(30, 6)
 
 
 def rows() -> Iterator[Row]:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        for nside, options in ((128, "--lmax 256"), (128, "--steps 640"), (2048, "")):
-            sky = {"instrument": CHANNELS, "sky": "embedded_varying", "r": 0.01, "seed": 12}
-            maps = bilc.simulate_maps(**sky, nside=nside, sky_lmax=383)
-            maps = replace(maps, channel_maps=tuple(map(single_precision, maps.channel_maps)))
-            bilc.write_observation(folder / "obs.yaml", maps)
-            seconds, peak = run_command(
-                ["bilc", "clean", "obs.yaml", "-f", *options.split()], folder
-            )
-            command = f"bilc clean {options}".strip()
-            yield Row(f"`{command}`, 30 channels at Nside {nside}", seconds, peak_gb=peak)
+    for part in (_many_samples, _fine_maps, _fine_template, _fine_simulation):
+        with tempfile.TemporaryDirectory() as name:
+            yield from part(Path(name))
+
+
+def _many_samples(folder: Path) -> Iterator[Row]:
+    nside = sized(128, 32)
+    write_many_channels(folder, CHANNELS, nside)
+    for options in (
+        f"--lmax {2 * nside}",
+        f"--steps {sized(640, 8)}",
+        f"--method paper --steps {sized(100_000, 60)}",
+    ):
+        line = f"bilc clean sky.yaml -f {options}"
+        yield command_row(line, folder, f"{CHANNELS} channels, Nside {nside}")
+
+
+def _fine_maps(folder: Path) -> Iterator[Row]:
+    nside, row = sized(2048, 64), partial(command_row, folder=folder)
+    write_many_channels(folder, CHANNELS, nside)
+    write_run_files(folder)
+    yield row("bilc clean sky.yaml", note=f"{CHANNELS} channels, Nside {nside}")
+    yield row("bilc clean cut.yaml -f", note="the same with a mask, and hits for each channel")
+    run = read_yaml(folder / "yaml/bilc_r.yaml")
+    run["theory"]["cobaya_plugins.BayesianILC"] = {"observation": "sky.yaml"}
+    write_yaml(folder / "blind.yaml", run)
+    yield row("cobaya-run blind.yaml", note="`BayesianILC` on `sky.yaml`")
+    options = {"observation": "cut.yaml", "spectra": sized({}, SMALL_SURVEY["spectra"])}
+    run = {
+        "theory": {"cobaya_plugins.BModeTemplates": None},
+        "likelihood": {"cobaya_plugins.CrossSpectra": options},
+        "params": {"r": {"prior": [-0.1, 0.1]}, "A_lens": {"prior": [0, 2]}},
+        "sampler": {"cobaya_plugins.ImportanceSampler": {"effective_samples": 500, "seed": 0}},
+        "output": "chains/spectra",
+    }
+    write_yaml(folder / "spectra.yaml", run)
+    yield row("bilc spectra spectra.yaml", note="all pairs of `cut.yaml`")
+    note = "those spectra from the cache, 500 effective samples by `ImportanceSampler`"
+    yield row("cobaya-run spectra.yaml", note=note, cached=True)
+    yield row("bilc plot chains/spectra", cached=True)
+
+
+def _fine_template(folder: Path) -> Iterator[Row]:
+    nside = sized(2048, 256)
+    write_template_inputs(folder, nside)
+    note = f"three bands and two tracers, Nside {nside}"
+    yield command_row("bilc template template.yaml", folder, note)
+
+
+def _fine_simulation(folder: Path) -> Iterator[Row]:
+    line = f"bilc simulate --r 0 --seed 1 --nside {sized(2048, 32)}"
+    yield command_row(line, folder, "six bands")

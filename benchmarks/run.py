@@ -9,7 +9,7 @@ import sys
 import tempfile
 from importlib import import_module
 
-GROUPS = ("blind", "commands", "large_inputs", "cross_spectra", "delensing")
+GROUPS = ("blind", "cross_spectra", "delensing", "commands", "large_inputs")
 
 
 def duration(seconds: float) -> str:
@@ -20,13 +20,13 @@ def duration(seconds: float) -> str:
 def main() -> None:
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     for group in sys.argv[1:] or GROUPS:
-        print("\n| Work | bilc | Beside | Its time | Ratio |\n|---|---|---|---|---|")
+        print(f"\n{group}\n\n| Work | bilc | Beside | Its time | Ratio |\n|---|---|---|---|---|")
         with tempfile.TemporaryDirectory() as os.environ["BILC_CACHE"]:
             for row in import_module(group).rows():
                 own = duration(row.seconds) + (f", {row.peak_gb:.1f} GB" if row.peak_gb else "")
                 other = row.peer_seconds
-                beside = (duration(other), f"{other / row.seconds:.3g}") if other else ("", "")
-                print("| " + " | ".join([row.work, own, row.peer, *beside]) + " |", flush=True)
+                beside = [row.peer, duration(other), f"{other / row.seconds:.3g}"] if other else []
+                print("| " + " | ".join([row.work, own, *(beside or [""] * 3)]) + " |", flush=True)
 
 
 if __name__ == "__main__":

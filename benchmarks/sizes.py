@@ -14,6 +14,7 @@ SMALL_SURVEY = {
     "simulation": {"nside": 64, "sky_lmax": 128},
     "spectra": {"bin_width": 15, "n_bins": 4},
 }
+QUICK_SAMPLER = {"cobaya_plugins.ImportanceSampler": {"seed": 0}}
 Size = TypeVar("Size")
 
 
@@ -45,7 +46,9 @@ def _short_case(case: dict[str, Any] | None) -> dict[str, Any]:
 
 
 def write_run_files(folder: Path, short: bool = SMALL) -> None:
-    """Copy the repository's run files to the same places in `folder`."""
+    """Copy the repository's run files to the same places in `folder`, with seeded chains."""
     for path in [*ROOT.glob("yaml/*.yaml"), *ROOT.glob("benchmarks/*.yaml")]:
         run = read_yaml(path)
+        if "sampler" in run:
+            run = overridden(run, {"sampler": {"mcmc": {"seed": 0}}})
         write_yaml(folder / path.relative_to(ROOT), shortened(run) if short else run)

@@ -2,11 +2,21 @@
 
 import os
 import resource
+import shlex
+import shutil
 import subprocess
+import sys
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
+
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], check=True)
+print("", time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 @dataclass(frozen=True)
@@ -16,6 +26,9 @@ class Row:
     peer: str = ""
     peer_seconds: float | None = None
     peak_gb: float | None = None
+
+    def beside(self, peer: str, other: "Row") -> "Row":
+        return replace(self, peer=peer, peer_seconds=other.seconds)
 
 
 def cpu_seconds(function: Callable[[], object], repeat: int = 1) -> float:
@@ -33,17 +46,20 @@ def cpu_seconds(function: Callable[[], object], repeat: int = 1) -> float:
     return min(times)
 
 
-def run_command(command: Sequence[str | Path], folder: Path) -> tuple[float, float]:
-    """The elapsed seconds of a command on all cores, start-up included, and its peak GB."""
+def command_row(line: str, folder: Path, note: str = "", cached: bool = False) -> Row:
+    """The elapsed time of a command on all cores, start-up included, and its largest process."""
+    if not cached:
+        shutil.rmtree(folder / "cache", ignore_errors=True)
     environment = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
-    start = time.perf_counter()
-    with (folder / "log.txt").open("w") as log:
-        process = subprocess.Popen(command, cwd=folder, env=environment, stdout=log, stderr=log)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError((folder / "log.txt").read_text())
-    return time.perf_counter() - start, usage.ru_maxrss / 2**20
+    environment["BILC_CACHE"] = str(folder / "cache")
+    # A child's peak memory starts from its parent's, so a small process stands in between.
+    command = [sys.executable, "-c", _MEASURE, *shlex.split(line)]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stdout + done.stderr)
+    seconds, kilobytes = map(float, done.stdout.split()[-2:])
+    return Row(f"`{line}`" + (note and f": {note}"), seconds, peak_gb=kilobytes / 2**20)
 
 
-def wall_seconds(command: Sequence[str | Path], folder: Path) -> float:
-    return run_command(command, folder)[0]
+def call_seconds(function: Callable[[], object], count: int = 200) -> float:
+    return cpu_seconds(lambda: [function() for _ in range(count)], 5) / count

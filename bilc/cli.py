@@ -44,6 +44,9 @@ def parser() -> argparse.ArgumentParser:
         text = meaning + (f" (default: {default})" if default else "")
         added.add_argument("-o", "--output", type=Path, default=default, help=text)
 
+    def pdf(added: argparse.ArgumentParser) -> None:
+        added.add_argument("--pdf", action="store_true", help="draw PDF figures in place of PNG")
+
     def changes(added: argparse.ArgumentParser, options: dict[str, type]) -> None:
         for name, kind in options.items():
             added.add_argument(
@@ -72,12 +75,14 @@ def parser() -> argparse.ArgumentParser:
     added = command("plot", "draw a chain or stored samples, and state the result")
     added.add_argument("source", type=Path, help="a chain's prefix, or the folder from `clean`")
     output(added, None, "folder (default: beside the source)")
+    pdf(added)
 
     added = command("campaign", "run many realisations, and tabulate their calibration")
     added.add_argument("file", type=Path, help="a campaign file or a run file")
     output(added, None, "folder, from which it resumes (default: output/NAME)")
     added.add_argument("-n", "--realisations", type=int, help="in place of the file's number")
     added.add_argument("-j", "--workers", type=int, help="processes (default: one a core)")
+    pdf(added)
 
     added = command("spectra", "write purified cross-spectra and their covariance")
     added.add_argument("source", type=Path, help="an observation file or a run file")

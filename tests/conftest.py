@@ -36,7 +36,7 @@ def command(tmp_path):
     """Runs an installed command in the test's folder, and returns all that it printed."""
     folders = [str(Path(sys.executable).parent), os.environ["PATH"]]
 
-    def run(*words, fails=False):
+    def run(*words, fails=False, timeout=280):
         done = subprocess.run(
             [str(word) for word in words],
             cwd=tmp_path,
@@ -44,7 +44,7 @@ def command(tmp_path):
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
-            timeout=280,
+            timeout=timeout,
         )
         assert (done.returncode != 0) == fails, done.stdout
         return done.stdout

@@ -1,13 +1,15 @@
 """The manual's snippets and commands work."""
 
+import os
 import re
-import shlex
 from pathlib import Path
 
 import pytest
 from cobaya import get_model
+from inputs import write_template_inputs
+from sizes import write_run_files
 
-from bilc.cli import main, parser
+from bilc.cli import main
 from bilc.io.yaml_file import read_yaml
 from bilc.workflow.campaign.file import read_campaign
 
@@ -35,24 +37,42 @@ def test_python_snippets(page, tmp_path, monkeypatch, capsys):
     assert printed.strip() and not re.search(r"\b(nan|inf)\b", printed)
 
 
-def bilc_commands(page):
-    lines = "".join(blocks(PAGES[page], "sh")).splitlines()
-    found = (re.search(r"(?:^|&& |mpirun -n \d+ )bilc ([a-z].*)", line) for line in lines)
-    return [shlex.split(match[1], comments=True) for match in found if match]
+def command_lines():
+    """The validation and speed pages take minutes even when small, so they have their own mark."""
+    for page, text in PAGES.items():
+        lines = "".join(blocks(text, "sh")).splitlines()
+        if re.search("validation|speed", page):
+            yield from (pytest.param([line], id=line, marks=pytest.mark.figures) for line in lines)
+        elif lines:
+            yield pytest.param(lines, id=page)
 
 
-def is_quick(words):
-    """The others take minutes or need a chain. Their own tests run them at a smaller size."""
-    return words[0] in ("examples", "simulate", "clean", "forecast") or words == ["plot", "cleaned"]
+@pytest.mark.parametrize("lines", list(command_lines()))
+def test_commands(lines, tmp_path, monkeypatch, command, request):
+    """As typed, in a folder whose run files and benchmarks are the small ones."""
+    if request.node.get_closest_marker("figures"):
+        request.getfixturevalue("pysm_data")
+    if "namaster" in lines[0] and "NAMASTER_PYTHON" not in os.environ:
+        pytest.skip("NAMASTER_PYTHON is not set")
+    monkeypatch.setenv("BILC_SMALL", "1")
+    write_run_files(tmp_path, short=True)
+    for script in ROOT.glob("benchmarks/*.py"):
+        (tmp_path / "benchmarks" / script.name).symlink_to(script)
+    if "template.yaml" in lines[0]:
+        write_template_inputs(tmp_path, 256)
+    for line in lines:
+        if line.startswith("pip install"):
+            install, line = line.split(" && ")
+            assert install in (ROOT / ".ci/run").read_text()
+        if line != "pytest":
+            printed = command("bash", "-c", line, timeout=900)
+            assert printed.strip() and "Traceback" not in printed
 
 
-@pytest.mark.parametrize("page", sorted(filter(bilc_commands, PAGES)))
-def test_commands(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    main(["examples"])
-    for words in bilc_commands(page):
-        assert parser().parse_args(words).command
-        assert not is_quick(words) or main(words) == 0
+def test_examples_are_the_shipped_run_files(tmp_path):
+    assert main(["examples", "-o", str(tmp_path)]) == 0
+    for path in ROOT.glob("yaml/*.yaml"):
+        assert (tmp_path / path.name).read_bytes() == path.read_bytes()
 
 
 def test_yaml_snippets(tmp_path, monkeypatch):

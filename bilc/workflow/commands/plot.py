@@ -6,20 +6,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.interpolate import CubicSpline
 
 from bilc.core.errors import InputError
 from bilc.core.posterior import summarise
 from bilc.core.settings import locate, paths_relative_to
 from bilc.io.yaml_file import read_yaml
-from bilc.workflow.figures.style import COLOURS, figure, house_style, save_figure
+from bilc.workflow.figures.style import figure_suffix
+from bilc.workflow.figures.triangle import draw_triangle
 from bilc.workflow.run_file import plugin_options
 
 _BURN_IN = 0.3
 
 
-def plot_command(source: Path, output: Path | None) -> str:
+def plot_command(source: Path, output: Path | None, pdf: bool) -> str:
     """`source` is a chain's prefix, the run file that wrote it, or the output of `bilc clean`."""
+    figure_suffix.set(".pdf" if pdf else ".png")
     if source.suffix == ".npz" or (source / "samples.npz").exists():
         path = source if source.suffix == ".npz" else source / "samples.npz"
         folder = output or path.parent
@@ -38,20 +39,12 @@ def plot_command(source: Path, output: Path | None) -> str:
 def _plot_samples(path: Path, folder: Path) -> str:
     from bilc.workflow.blind.posterior import r_posterior
     from bilc.workflow.blind.stored import load_samples
-    from bilc.workflow.figures.samples import draw_samples
+    from bilc.workflow.figures.samples import draw_posterior, draw_samples
 
     samples = load_samples(path)
     posterior = r_posterior(samples.likelihood)
-    summary, density = posterior.summary(), posterior.marginal_r()
-    with figure(folder / "r.png", 4.5, 3.3) as canvas:
-        axis = canvas.subplots()
-        r = np.linspace(
-            max(summary.mean - 4 * summary.sigma, 0), summary.mean + 5 * summary.sigma, 300
-        )
-        smooth = np.nan_to_num(CubicSpline(posterior.r, density, extrapolate=False)(r))
-        axis.plot(r, smooth / smooth.max())
-        axis.set(xlabel="$r$", ylabel=r"$P / P_\mathrm{max}$", ylim=(0, 1.05))
-        axis.margins(x=0)
+    summary = posterior.summary()
+    draw_posterior(posterior, folder / "r.png")
     draw_samples(samples, summary.peak, posterior.mean_a_lens(), folder)
     return summary.in_words()
 
@@ -71,7 +64,7 @@ def _plot_chain(prefix: Path, folder: Path) -> str:
         raise InputError(f"{prefix}: the chain does not sample r")
     density = chain.get1DDensity("r")
     words = summarise(density.x, density.P).in_words()
-    _draw_triangle(chain, sorted(sampled, key=lambda name: (name != "r", name != "A_lens")), folder)
+    draw_triangle(chain, sorted(sampled, key=lambda name: (name != "r", name != "A_lens")), folder)
     best_fit = {name: float(chain[name][np.argmin(chain.loglikes)]) for name in sampled}
     if plugin_options(run, "BlackwellRao") is not None:
         _plot_blind_run(run, best_fit, folder)
@@ -80,15 +73,6 @@ def _plot_chain(prefix: Path, folder: Path) -> str:
 
         words += "\n" + plot_run(run, best_fit, folder)
     return words
-
-
-def _draw_triangle(chain: Any, names: list[str], folder: Path) -> None:
-    from getdist import plots
-
-    with house_style():
-        plotter = plots.get_subplot_plotter(subplot_size=2.4 if len(names) < 4 else 1.4)
-        plotter.triangle_plot(chain, names, filled=True, contour_colors=COLOURS[:1])
-        save_figure(plotter.fig, folder / "triangle.png")
 
 
 def _plot_blind_run(run: dict[str, Any], best_fit: dict[str, float], folder: Path) -> None:

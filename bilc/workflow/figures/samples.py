@@ -3,11 +3,13 @@
 from pathlib import Path
 
 import numpy as np
+from scipy.interpolate import CubicSpline
 
 from bilc.core.beams import gaussian_beam
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.grid import nside_for
 from bilc.core.types import Array
+from bilc.ilc.quadrature import GridPosterior
 from bilc.ilc.samples import GibbsSamples
 from bilc.workflow.figures.style import COLOURS, D_ELL_LABEL, d_ell, draw_sky, figure, panels
 
@@ -20,6 +22,17 @@ def draw_samples(samples: GibbsSamples, r: float, a_lens: float, folder: Path) -
     _draw_maps(samples, folder / "maps.png")
     if samples.diagnostics:
         _draw_tests(samples.diagnostics, folder / "tests.png")
+
+
+def draw_posterior(posterior: GridPosterior, path: Path) -> None:
+    summary, spline = posterior.summary(), CubicSpline(posterior.r, posterior.marginal_r())
+    r = np.linspace(max(summary.mean - 4 * summary.sigma, 0), summary.mean + 5 * summary.sigma, 300)
+    density = np.nan_to_num(spline(r, extrapolate=False))
+    with figure(path, 4.5, 3.3) as canvas:
+        axis = canvas.subplots()
+        axis.plot(r, density / density.max())
+        axis.set(xlabel="$r$", ylabel=r"$P / P_\mathrm{max}$", ylim=(0, 1.05))
+        axis.margins(x=0)
 
 
 def _draw_spectrum(samples: GibbsSamples, model: Array, a_lens: float, path: Path) -> None:

@@ -1,12 +1,13 @@
 """Figures of one cross-spectrum run: the spectra with their best fit, and the residuals."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bilc.core.bandpowers import Bandpowers, pairs
+from bilc.core.bandpowers import Bandpowers, pair_places, pairs
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.errors import InputError
 from bilc.core.types import Array
@@ -16,6 +17,8 @@ from bilc.workflow.run_file import plugin_options
 from bilc.workflow.spectra.likelihood import build_likelihood
 from bilc.workflow.spectra.settings import run_settings
 from bilc.workflow.theory import run_templates
+
+_MOST_CHANNELS = 8  # more would not fit a page
 
 
 def plot_run(run: Mapping[str, Any], best_fit: Mapping[str, float], folder: Path) -> str:
@@ -46,10 +49,15 @@ def plot_run(run: Mapping[str, Any], best_fit: Mapping[str, float], folder: Path
     )
     assert data.covariance is not None
     errors = np.sqrt(np.diag(data.covariance)).reshape(model.shape)
-    _draw_spectra(data, model, errors, rf"$\chi^2$ {verdict}", folder / "spectra.png")
-    _draw_residuals(
-        data, (data.values - model) / errors, rf"$\chi^2$ {verdict}", folder / "residuals.png"
-    )
+    title = rf"$\chi^2$ {verdict}"
+    if len(data.names) > _MOST_CHANNELS:
+        title += f"; {_MOST_CHANNELS} of the {len(data.names)} channels are shown"
+        kept = np.linspace(0, len(data.names) - 1, _MOST_CHANNELS).round().astype(int)
+        rows = pair_places(len(data.names))[np.ix_(kept, kept)][pairs(kept.size)]
+        data = replace(data, covariance=None).select([data.names[place] for place in kept])
+        model, errors = model[rows], errors[rows]
+    _draw_spectra(data, model, errors, title, folder / "spectra.png")
+    _draw_residuals(data, (data.values - model) / errors, title, folder / "residuals.png")
     return f"Best fit: chi-square {verdict}"
 
 

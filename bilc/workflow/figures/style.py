@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from bilc.io.store import atomic_path
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 D_ELL_LABEL = r"$\ell(\ell+1)C_\ell^{BB}/2\pi$ [$\mu$K$^2$]"
+figure_suffix = ContextVar("figure_suffix", default=".png")
 
 
 def as_text(label: str) -> str:
@@ -29,6 +31,7 @@ def house_style() -> AbstractContextManager[None]:
         "font.family": "STIXGeneral",
         "mathtext.fontset": "stix",
         "font.size": 11,
+        "pdf.fonttype": 42,  # journals refuse the default, Type 3
         "xtick.direction": "in",
         "ytick.direction": "in",
         "legend.frameon": False,
@@ -90,5 +93,5 @@ def d_ell(cl: Array) -> Array:
 
 
 def save_figure(canvas: Any, path: Path) -> None:
-    with atomic_path(path) as temporary:
+    with atomic_path(path.with_suffix(figure_suffix.get())) as temporary:
         canvas.savefig(temporary, dpi=170, bbox_inches="tight")

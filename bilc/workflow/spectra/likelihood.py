@@ -22,10 +22,10 @@ from bilc.workflow.theory import run_templates
 
 # Priors wide enough for any survey, and labels.
 _DEFAULT_PARAMETERS = {
-    "A_dust": ({"min": 0, "max": 10_000}, r"A_\mathrm{d}"),
+    "A_dust": ({"min": 0, "max": 10_000}, r"A_\mathrm{dust}"),
     "alpha_dust": ({"min": -2, "max": 1}, r"\alpha_\mathrm{d}"),
     "beta_dust": ({"dist": "norm", "loc": 1.54, "scale": 0.11}, r"\beta_\mathrm{d}"),
-    "A_sync": ({"min": 0, "max": 1000}, r"A_\mathrm{s}"),
+    "A_sync": ({"min": 0, "max": 1000}, r"A_\mathrm{sync}"),
     "alpha_sync": ({"min": -3, "max": 1}, r"\alpha_\mathrm{s}"),
     "beta_sync": ({"dist": "norm", "loc": -3, "scale": 0.3}, r"\beta_\mathrm{s}"),
     "epsilon": ({"min": -1, "max": 1}, r"\epsilon"),
