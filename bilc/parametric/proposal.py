@@ -14,6 +14,7 @@ import numpy as np
 from bilc.core.types import Array
 from bilc.parametric.fit import Problem
 from bilc.parametric.foregrounds import FIDUCIAL
+from bilc.parametric.likelihood import GaussianLikelihood
 
 _AMPLITUDE_OF_SLOPE = {"gamma_dust": "B_dust", "gamma_sync": "B_sync"}
 _NODES = 10
@@ -81,6 +82,9 @@ def build_proposal(problem: Problem) -> tuple[Proposal, Array]:
     amplitudes = [
         _AMPLITUDE_OF_SLOPE[name] for name in slopes if _AMPLITUDE_OF_SLOPE[name] in names
     ]
+    if amplitudes and not problem.likelihood.is_quadratic:
+        # Steep moments can make the model's spectra impossible, which only this form tolerates.
+        problem = replace(problem, likelihood=GaussianLikelihood(problem.likelihood.data))
     # Where the amplitudes are zero, the slopes change no other derivative.
     held = dict(zip(names, problem.centres)) | dict.fromkeys(amplitudes, 0.0)
     reduced = problem.with_fixed({name: held[name] for name in slopes + amplitudes})

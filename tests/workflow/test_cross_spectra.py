@@ -267,3 +267,12 @@ def test_changed_pysm_templates_are_not_served_from_the_cache(tmp_path, monkeypa
     before = settings.maps_fingerprint()
     (tmp_path / "dust.fits").write_text("new")
     assert settings.maps_fingerprint() != before
+
+
+def test_both_forms_agree_on_r_with_moments_and_bandpasses():
+    gaussian, hl = (
+        realise(small_run(form=form, simulation={"bandwidth": 0.25}), 0).summary
+        for form in ("gaussian", "hl")
+    )
+    assert hl.mean == pytest.approx(gaussian.mean, abs=0.5 * gaussian.sigma)
+    assert hl.sigma == pytest.approx(gaussian.sigma, rel=0.2)
