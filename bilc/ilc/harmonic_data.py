@@ -65,13 +65,10 @@ class HarmonicData:
 
 def reduce_maps(maps: Maps, lmax: int, wanted_reach: int) -> HarmonicData:
     """Read each channel once."""
-    for item in maps.channel_maps:
-        item.require_lmax(lmax)
+    require_limits(maps, lmax)
     reach = max(lmax, min(_reach(item, wanted_reach) for item in maps.channel_maps))
     nside = min(item.nside for item in maps.channel_maps)
     mask = _used_pixels(maps, nside)
-    if mask is not None and lmax > MAX_MASKED_LMAX:
-        raise InputError(f"lmax {lmax} is above the limit of {MAX_MASKED_LMAX} for a masked sky")
     fsky = 1.0 if mask is None else mask.mean()
     kept = regrade(np.ones(12) if mask is None else mask, min(nside, HITS_NSIDE))
     modes, noise, patterns = [], [], []
@@ -94,6 +91,13 @@ def reduce_maps(maps: Maps, lmax: int, wanted_reach: int) -> HarmonicData:
         _mean_pattern(patterns, shares, kept),
         _typical_transfer(maps, shares, lmax, nside, mask is not None),
     )
+
+
+def require_limits(maps: Maps, lmax: int) -> None:
+    for item in maps.channel_maps:
+        item.require_lmax(lmax)
+    if lmax > MAX_MASKED_LMAX and _used_pixels(maps, nside=1) is not None:
+        raise InputError(f"lmax {lmax} is above the limit of {MAX_MASKED_LMAX} for a masked sky")
 
 
 def _reach(item: ChannelMap, wanted: int) -> int:

@@ -1,5 +1,6 @@
 """Observation files: a YAML list of a user's maps."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Self
@@ -78,8 +79,11 @@ def observation_fingerprint(path: Path) -> str:
     return fingerprint(_parse(path))
 
 
-def read_observation(path: str | Path) -> Maps:
-    """Check every file of an observation, and return its maps in bilc's conventions."""
+def read_observation(path: str | Path, require: Callable[[Maps], None] | None = None) -> Maps:
+    """Check every file of an observation, and return its maps in bilc's conventions.
+
+    `require` is given each channel as soon as it is read, so that it can refuse it early.
+    """
     observation = _parse(Path(path))
     entries = observation.channels
     frame, mask = observation.frame, None
@@ -109,6 +113,8 @@ def read_observation(path: str | Path) -> Maps:
             )
         )
         del splits
+        if require:
+            require(Maps((channel_maps[-1],), mask))
     return Maps(tuple(channel_maps), mask, frame)
 
 

@@ -1,6 +1,7 @@
 """The options of `BayesianILC`. docs/blind.md defines the keys."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeInt, model_validator
@@ -9,6 +10,7 @@ from bilc.core.fingerprint import fingerprint
 from bilc.core.limits import MAX_ILC_LMAX, MAX_SAMPLES
 from bilc.core.maps import Maps
 from bilc.core.settings import InputPath, Settings, parse
+from bilc.ilc.harmonic_data import require_limits
 from bilc.io.observation import observation_fingerprint, read_observation
 from bilc.workflow.foregrounds import sky_stamps
 from bilc.workflow.run_file import require_plugin
@@ -50,11 +52,11 @@ class BlindSettings(MethodSettings):
         return self
 
     def maps(self) -> Maps:
-        return (
-            simulate(self.simulation)
-            if self.simulation
-            else read_observation(str(self.observation))
-        )
+        if self.simulation:
+            return simulate(self.simulation)
+        own = self.method in METHODS  # another package may take maps that bilc could not
+        require = partial(require_limits, lmax=self.lmax) if own else None
+        return read_observation(str(self.observation), require)
 
     def fingerprint(self) -> str:
         """Changes whenever an option or the content of any input file does."""

@@ -56,7 +56,8 @@ def _plot_chain(prefix: Path, folder: Path) -> str:
     if not settings_file.exists() or not prefix.with_name(f"{prefix.name}.1.txt").exists():
         raise InputError(f"{prefix}: no chain here; run cobaya-run first")
     run = read_yaml(settings_file)
-    burn_in = {"ignore_rows": _BURN_IN * ("mcmc" in run["sampler"])}
+    is_markov = "mcmc" in run.get("sampler", ["mcmc"])  # a post-processed chain does not say
+    burn_in = {"ignore_rows": _BURN_IN * is_markov}
     with contextlib.redirect_stdout(io.StringIO()):
         chain = loadMCSamples(str(prefix.absolute()), no_cache=True, settings=burn_in)
     sampled = [name.name for name in chain.paramNames.names if not name.isDerived]

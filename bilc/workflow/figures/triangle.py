@@ -14,4 +14,6 @@ def draw_triangle(chain: Any, names: list[str], folder: Path) -> None:
         plotter.settings.scaling = False  # GetDist would shrink the text with the panels
         plotter.settings.axis_tick_x_rotation = 0 if len(names) < 4 else 45
         plotter.triangle_plot(chain, names, filled=True, contour_colors=COLOURS[:1])
+        plotter.gridspec.update(wspace=0, hspace=0)
+        plotter.fig.align_labels()
         save_figure(plotter.fig, folder / "triangle.png")

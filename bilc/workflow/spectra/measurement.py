@@ -1,6 +1,7 @@
 """Bandpowers and their covariance, from maps or from a simulation."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,7 +21,7 @@ from bilc.io.observation import read_observation
 from bilc.workflow.spectra.covariance import Measurement, measure
 from bilc.workflow.spectra.settings import CrossSpectraSettings, SpectraSettings, TemplateFiles
 from bilc.workflow.spectra.sky import SimulatedSky
-from bilc.workflow.spectra.survey import TEMPLATE, plan_survey
+from bilc.workflow.spectra.survey import TEMPLATE, plan_survey, require_resolution
 
 _STORED = ("ell", "values", "windows", "covariance", "template_cl")
 
@@ -54,7 +55,9 @@ def measured_spectra(settings: CrossSpectraSettings) -> Measurement:
 
 def _observed(settings: CrossSpectraSettings) -> Measurement:
     assert settings.observation is not None
-    maps = read_observation(settings.observation)
+    maps = read_observation(
+        settings.observation, partial(require_resolution, bins=settings.estimation.bins)
+    )
     if settings.template is None:
         return _estimate(maps, settings.estimation, None)
     template_cl = read_spectrum(settings.template.spectrum)

@@ -54,8 +54,7 @@ def plan_survey(
     if sum(channel.band is None for channel in maps.channels) != (template_spectrum is not None):
         raise InputError("a lensing template must be one channel, and come with its spectrum")
     settings.require_size(n_channel)
-    for item in maps.channel_maps:
-        item.require_lmax(bins.lmax, _WEAKEST_TRANSFER)
+    require_resolution(maps, bins)
     weights = _weights(maps, settings, template_spectrum)
     estimator = Estimator(
         weights, bins, np.array([item.transfer(bins.lmax) for item in maps.channel_maps])
@@ -66,6 +65,11 @@ def plan_survey(
     if template_spectrum is not None:
         template_cl = _checked(template_spectrum(weights.at(weights.nside).clip(0)), bins)
     return Survey(maps.channels, estimator, noise_model(maps.channel_maps, estimator), template_cl)
+
+
+def require_resolution(maps: Maps, bins: Bins) -> None:
+    for item in maps.channel_maps:
+        item.require_lmax(bins.lmax, _WEAKEST_TRANSFER)
 
 
 def _checked(template_cl: Array, bins: Bins) -> Array:
