@@ -9,7 +9,14 @@ import sys
 import tempfile
 from importlib import import_module
 
-GROUPS = ("blind", "cross_spectra", "delensing", "commands", "large_inputs")
+GROUPS = (
+    "blind",
+    "cross_spectra",
+    "delensing",
+    "blind_commands",
+    "spectra_commands",
+    "large_inputs",
+)
 
 
 def duration(seconds: float) -> str:
@@ -23,7 +30,9 @@ def main() -> None:
         print(f"\n{group}\n\n| Work | bilc | Beside | Its time | Ratio |\n|---|---|---|---|---|")
         with tempfile.TemporaryDirectory() as os.environ["BILC_CACHE"]:
             for row in import_module(group).rows():
-                own = duration(row.seconds) + (f", {row.peak_gb:.1f} GB" if row.peak_gb else "")
+                own = duration(row.seconds) + (
+                    f", {row.peak_gb:.1f} GB" if (row.peak_gb or 0) > 0.05 else ""
+                )
                 other = row.peer_seconds
                 beside = [row.peer, duration(other), f"{other / row.seconds:.3g}"] if other else []
                 print("| " + " | ".join([row.work, own, *(beside or [""] * 3)]) + " |", flush=True)

@@ -52,3 +52,10 @@ def write_run_files(folder: Path, short: bool = SMALL) -> None:
         if "sampler" in run:
             run = overridden(run, {"sampler": {"mcmc": {"seed": 0}}})
         write_yaml(folder / path.relative_to(ROOT), shortened(run) if short else run)
+
+
+def vary(folder: Path, source: str, target: str, **blocks: Any) -> None:
+    """Write `target`.yaml, which is a shipped run file with changes. A sampler is replaced."""
+    run = overridden(read_yaml(folder / f"yaml/{source}.yaml"), blocks)
+    run |= {"sampler": blocks.get("sampler", run["sampler"]), "output": f"chains/{target}"}
+    write_yaml(folder / f"{target}.yaml", run)

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from cobaya import mpi
 from cobaya.typing import empty_dict
 from pydantic import TypeAdapter
 
@@ -29,8 +28,7 @@ class CrossSpectra(Checked, BModeLikelihood):
     @classmethod
     def check(cls, options: dict[str, Any]) -> str:
         settings = parse(CrossSpectraSettings, options, cls.__name__)
-        if mpi.is_main_process():
-            build_likelihood(settings)
+        build_likelihood(settings)  # one MPI rank makes the spectra, and the cache shares them
         return settings.fingerprint()
 
     @classmethod
@@ -43,7 +41,6 @@ class CrossSpectra(Checked, BModeLikelihood):
         return {**checked, "params": default_parameters(moments)}
 
     def initialize(self) -> None:
-        mpi.sync_processes()  # the other ranks then find the spectra of `check` in the cache
         with user_input("CrossSpectra"):
             settings = parse(CrossSpectraSettings, self.options(), "CrossSpectra")
             self._likelihood = build_likelihood(settings)

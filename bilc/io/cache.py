@@ -1,8 +1,9 @@
 """The cache on disk."""
 
+import fcntl
 import os
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -31,16 +32,33 @@ def _code_fingerprint() -> str:
 def cached(kind: str, key: Any, compute: Callable[[], dict[str, Array]]) -> dict[str, Array]:
     """Return the stored result for `key`, or compute it. A damaged entry is recomputed."""
     path = cache_folder() / f"{kind}-{fingerprint(key, _code_fingerprint())}.npz"
-    with suppress(InputError):
-        arrays = load_arrays(path, kind)[0]
-        with suppress(OSError):
-            os.utime(path)
+    with _taking_turns(path):
+        with suppress(InputError):
+            arrays = load_arrays(path, kind)[0]
+            with suppress(OSError):
+                os.utime(path)
+            return arrays
+        arrays = compute()
+        with suppress(OSError):  # a read-only home on a compute node must not stop the run
+            save_arrays(path, kind, arrays, {})
+            _prune(path.parent)
         return arrays
-    arrays = compute()
-    with suppress(OSError):  # a read-only home on a compute node must not stop the run
-        save_arrays(path, kind, arrays, {})
-        _prune(path.parent)
-    return arrays
+
+
+@contextmanager
+def _taking_turns(path: Path) -> Iterator[None]:
+    """One process computes an entry while the others sleep, where MPI's own waits would spin.
+
+    Where the folder allows no lock, each computes it.
+    """
+    lock = path.with_suffix(".lock")
+    with ExitStack() as stack:
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            fcntl.lockf(stack.enter_context(lock.open("w")), fcntl.LOCK_EX)
+        yield
+        with suppress(OSError):
+            lock.unlink()
 
 
 def _prune(folder: Path) -> None:

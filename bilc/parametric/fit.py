@@ -105,7 +105,8 @@ class Problem:
         guess = [start.get(name, centre) for name, centre in zip(self.priors, self.centres)]
         margin = 1e-4 * self.widths
         inside = np.clip(guess, self.bounds[0] + margin, self.bounds[1] - margin)
-        return least_squares(misfit, inside, slopes, self.bounds, x_scale="jac", ftol=1e-6).x
+        with self.likelihood.threads():
+            return least_squares(misfit, inside, slopes, self.bounds, x_scale="jac", ftol=1e-6).x
 
     def with_fixed(self, values: Mapping[str, float]) -> "Problem":
         priors = {name: prior for name, prior in self.priors.items() if name not in values}

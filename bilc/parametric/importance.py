@@ -39,6 +39,11 @@ def sample_posterior(
     """Sample until the weights are worth `effective_size` independent points."""
     if "r" not in problem.priors:
         raise InputError("params: r needs a prior")
+    with problem.likelihood.threads():
+        return _sample(problem, rng, effective_size)
+
+
+def _sample(problem: Problem, rng: np.random.Generator, effective_size: int) -> WeightedSamples:
     place = problem.names.index("r")
     proposal, r_slope = build_proposal(problem)
     chunks: list[tuple[Array, ...]] = []

@@ -1,5 +1,6 @@
 """The Gaussian and Hamimeche-Lewis likelihoods of multi-frequency bandpowers."""
 
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 
 import numpy as np
@@ -12,6 +13,8 @@ from bilc.core.types import Array
 from bilc.parametric.foregrounds import Parameters
 from bilc.parametric.model import BandpowerModel
 
+_LARGE = 3000  # bandpowers
+
 
 class GaussianLikelihood:
     """Bandpowers that scatter about the model with a fixed covariance."""
@@ -20,16 +23,20 @@ class GaussianLikelihood:
 
     def __init__(self, data: Bandpowers, moments: bool = True) -> None:
         self.data = data
-        self.model = BandpowerModel(data, moments)
-        self._whitener = _inverse_cholesky(data)
+        with self.threads():
+            self.model = BandpowerModel(data, moments)
+            self._whitener = _inverse_cholesky(data)
 
     def chi2(self, parameters: Parameters, cmb_bb: Array) -> float:
         """-2 ln L at one point. `cmb_bb` is the CMB's C_l, which already holds r and A_lens."""
-        # Threads gain nothing on such small products, and cost twentyfold on a busy machine.
-        with _blas().limit(limits=1):
+        with self.threads():
             (residual,) = self.residuals(parameters, cmb_bb[None])
         chi2 = float(residual @ residual)
         return chi2 if chi2 < np.inf else np.inf
+
+    def threads(self) -> AbstractContextManager[object]:
+        """Threads gain nothing on small products, and cost twentyfold on a busy machine."""
+        return _blas().limit(limits=1) if self.data.values.size < _LARGE else nullcontext()
 
     def residuals(self, parameters: Parameters, cmb_bb: Array) -> Array:
         """Uncorrelated residuals of unit variance, (n, n_data), for the model's n points."""

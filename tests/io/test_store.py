@@ -1,4 +1,5 @@
 import os
+import sys
 from contextlib import suppress
 
 import numpy as np
@@ -75,3 +76,13 @@ def test_a_new_option_keeps_the_fingerprint_until_it_is_used():
         fingerprint(Old(lmax=16)) == fingerprint(New(lmax=16)) == fingerprint(New(lmax=16, extra=1))
     )
     assert len({fingerprint(s) for s in (New(), New(lmax=16), New(extra=16))}) == 3
+
+
+def test_processes_that_want_one_entry_compute_it_once(tmp_path, monkeypatch, command):
+    monkeypatch.setenv("BILC_CACHE", str(tmp_path / "cache"))
+    script = (
+        "import time, numpy; from bilc.io.cache import cached; "
+        "cached('x', 1, lambda: print('computed') or time.sleep(1) or {'x': numpy.ones(1)})"
+    )
+    assert command("mpirun", "-n", 3, sys.executable, "-c", script).count("computed") == 1
+    assert len(list((tmp_path / "cache").iterdir())) == 1

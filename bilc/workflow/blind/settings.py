@@ -10,6 +10,7 @@ from bilc.core.fingerprint import fingerprint
 from bilc.core.limits import MAX_ILC_LMAX, MAX_SAMPLES
 from bilc.core.maps import Maps
 from bilc.core.settings import InputPath, Settings, parse
+from bilc.ilc.gibbs import MOST_STEPS
 from bilc.ilc.harmonic_data import require_limits
 from bilc.io.observation import observation_fingerprint, read_observation
 from bilc.workflow.foregrounds import sky_stamps
@@ -27,9 +28,8 @@ class MethodSettings(Settings):
 
     @model_validator(mode="after")
     def _within_limits(self) -> Self:
-        if (self.chains or 32) * (
-            self.steps or (10_000 if self.method == "paper" else 64)
-        ) > MAX_SAMPLES:
+        chains, steps = (10, 10_000) if self.method == "paper" else (32, MOST_STEPS)
+        if (self.chains or chains) * (self.steps or steps) > MAX_SAMPLES:
             raise ValueError(f"chains times steps is above the limit of {MAX_SAMPLES}")
         if self.method not in METHODS and ":" not in self.method:
             raise ValueError(
