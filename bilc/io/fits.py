@@ -89,13 +89,20 @@ def read_scalar(path: Path) -> FitsMap:
 
 def read_weights(path: Path, frame: str | None) -> Array:
     """A mask or a hit map in `frame`, with missing pixels at 0."""
+    return read_weights_and_frame(path, frame)[0]
+
+
+def read_weights_and_frame(path: Path, frame: str | None) -> tuple[Array, str | None]:
+    """Without a `frame` to turn them into, the weights stay in their own."""
     found = read_scalar(path)
     values = found.values[0]
     values[is_missing(values)] = 0
     if values.min() < -1e-6 * values.max() or not values.any():
         raise InputError(f"{path}: a mask or hit map must be positive somewhere, never negative")
     np.maximum(values, 0, out=values)
-    return rotate_pixels(values, found.frame, frame) if found.frame and frame else values
+    if found.frame and frame:
+        values = rotate_pixels(values, found.frame, frame)
+    return values, frame or found.frame
 
 
 def _stokes_columns(names: list[str]) -> list[str]:

@@ -20,7 +20,12 @@ from bilc.core.progress import progress
 from bilc.core.settings import InputPath, Settings, parse, paths_relative_to
 from bilc.core.types import Array
 from bilc.io.channels import ChannelEntry, to_channels
-from bilc.io.fits import common_frame, frame_code, read_polarisation, read_weights
+from bilc.io.fits import (
+    common_frame,
+    frame_code,
+    read_polarisation,
+    read_weights_and_frame,
+)
 from bilc.io.store import FORMAT_VERSION
 from bilc.io.yaml_file import read_yaml
 
@@ -86,17 +91,27 @@ def read_observation(path: str | Path, require: Callable[[Maps], None] | None = 
     """
     observation = _parse(Path(path))
     entries = observation.channels
-    frame, mask = observation.frame, None
+    frame = named = observation.frame  # `named` leaves out what only a mask or hits declare
+    mask = None
     channel_maps: list[ChannelMap] = []
     hit_maps: dict[Path | None, Array | None] = {None: None}
+
+    def weights(file: Path) -> Array:
+        nonlocal frame
+        values, found = read_weights_and_frame(file, named)
+        frame = common_frame(frame, found, file)
+        return values
+
     for entry, channel in progress(zip(entries, to_channels(entries)), "maps", len(entries)):
         splits, frames = _read_splits(observation, entry, channel)
         for file, found in zip(entry.files, frames):
-            frame = common_frame(frame, found, file)
+            frame, named = common_frame(frame, found, file), named or found
         if observation.mask and not channel_maps:
-            mask = combine_masks(_read_mask(observation.mask, frame))
-        if (hits_file := entry.hits or observation.hits) not in hit_maps and hits_file:
-            counts = read_weights(hits_file, frame)
+            mask = combine_masks(weights(observation.mask))
+            if mask is not None and mask.max() > 1 + 1e-6:
+                raise InputError(f"{observation.mask}: a mask must lie between 0 and 1")
+        if (hits_file := entry.hits or observation.hits) and hits_file not in hit_maps:
+            counts = weights(hits_file)
             mask, hit_maps[hits_file] = combine_masks(mask, counts > 0), relative_hits(counts)
         source = str(entry.files[0])
         mask = combine_masks(mask, clear_missing(splits, mask, source))
@@ -116,13 +131,6 @@ def read_observation(path: str | Path, require: Callable[[Maps], None] | None = 
         if require:
             require(Maps((channel_maps[-1],), mask))
     return Maps(tuple(channel_maps), mask, frame)
-
-
-def _read_mask(path: Path, frame: str | None) -> Array:
-    mask = read_weights(path, frame)
-    if mask.max() > 1 + 1e-6:
-        raise InputError(f"{path}: a mask must lie between 0 and 1")
-    return mask
 
 
 def _read_splits(

@@ -173,3 +173,19 @@ def test_round_trip_and_fingerprint(tmp_path):
         assert np.allclose(old.channel.band.weights, new.channel.band.weights)
     write(tmp_path / "00_027GHz_split0.fits")
     assert observation_fingerprint(tmp_path / "obs.yaml") != before
+
+
+@pytest.mark.parametrize(("second", "hits"), [("C", None), (None, "C")])
+def test_a_mask_whose_frame_may_not_be_the_maps_is_refused(tmp_path, second, hits):
+    qu = np.random.default_rng(0).normal(size=(2, 192))
+    for name, coord in (("a", None), ("b", second)):
+        hp.write_map(tmp_path / f"{name}.fits", qu, coord=coord, column_units="uK_CMB", dtype=float)
+    for name, coord in (("mask", "G"), ("hits", hits)):
+        hp.write_map(tmp_path / f"{name}.fits", np.arange(192) > 9, coord=coord, dtype=float)
+    band = "frequency_ghz: 90, fwhm_arcmin: 9, depth_uk_arcmin: 2"
+    (tmp_path / "obs.yaml").write_text(
+        f"channels: [{{map: a.fits, {band}}}, {{map: b.fits, {band}}}]\n"
+        "mask: mask.fits\nhits: hits.fits"
+    )
+    with pytest.raises(bilc.InputError, match="its frame is C, but the other maps have G"):
+        bilc.read_observation(tmp_path / "obs.yaml")

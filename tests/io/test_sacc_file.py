@@ -8,7 +8,8 @@ from bilc.core.bandpowers import Bandpowers
 from bilc.core.errors import InputError
 from bilc.core.instrument import Channel
 from bilc.core.seds import Bandpass, sync_sed
-from bilc.io.sacc_file import read_matching, read_sacc, require_replaceable, write_sacc
+from bilc.io.sacc_file import read_matching, read_sacc, require_replaceable
+from bilc.io.sacc_writer import write_sacc
 
 
 @pytest.fixture
