@@ -15,7 +15,9 @@ from bilc.core.random import Streams
 from bilc.delensing.chain import reconstruct_kappa
 from bilc.delensing.filters import design_reconstruction
 from bilc.sky.lensing import unlensed_sky
-from bilc.workflow.template.simulated import DelensingSettings, LensedSky, simulated_survey
+from bilc.workflow.template.lensed_sky import LensedSky
+from bilc.workflow.template.settings import DelensingSettings
+from bilc.workflow.template.simulated import simulated_survey
 
 LMAX = sized(3000, 600)
 # Seconds of lenspyx and its estimator on a machine where the yardstick took 3.7.

@@ -27,14 +27,9 @@ from bilc.delensing.prediction import band_ratio, predict_spectra
 from bilc.delensing.response import response, variance
 from bilc.io.table_writer import write_csv
 from bilc.workflow.figures.template import draw_template_maps
-from bilc.workflow.template.simulated import (
-    DelensingSettings,
-    LensedSky,
-    SimulatedSurvey,
-    lensed_cmb,
-    simulated_survey,
-    simulated_template,
-)
+from bilc.workflow.template.lensed_sky import LensedSky, lensed_cmb
+from bilc.workflow.template.settings import DelensingSettings
+from bilc.workflow.template.simulated import SimulatedSurvey, simulated_survey, simulated_template
 
 LMAX, KAPPA_LMAX = sized((3000, 2048), (600, 600))
 REALISATIONS = sized(100, 2)

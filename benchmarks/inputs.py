@@ -18,7 +18,8 @@ from bilc.io.yaml_file import read_yaml, write_yaml
 from bilc.sky.coverage import galactic_cut
 from bilc.sky.footprint import lat_hits, sat_hits
 from bilc.sky.tracers import simulate_tracers
-from bilc.workflow.template.simulated import LensedSky, tracer_spectra
+from bilc.workflow.template.lensed_sky import LensedSky
+from bilc.workflow.template.simulated import tracer_spectra
 
 
 def write_many_channels(folder: Path, count: int, nside: int) -> None:

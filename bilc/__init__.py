@@ -30,7 +30,7 @@ _HOMES = {
     "simulate_maps": "workflow.simulation",
     "spectra_posterior": "workflow.spectra.likelihood",
     "write_observation": "io.observation_writer",
-    "write_sacc": "io.sacc_file",
+    "write_sacc": "io.sacc_writer",
 }
 __all__ = list(_HOMES)
 

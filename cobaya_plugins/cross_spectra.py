@@ -6,6 +6,7 @@ from typing import Any
 from cobaya.typing import empty_dict
 from pydantic import TypeAdapter
 
+from bilc.core.errors import InputError
 from bilc.core.settings import parse
 from bilc.parametric.fiducial import fiducial_problem
 from bilc.parametric.fit import Problem
@@ -27,6 +28,8 @@ class CrossSpectra(Checked, BModeLikelihood):
 
     @classmethod
     def check(cls, options: dict[str, Any]) -> str:
+        if options.get("delensing") == {}:
+            raise InputError("cobaya drops an empty delensing block; give its instrument")
         settings = parse(CrossSpectraSettings, options, cls.__name__)
         build_likelihood(settings)  # one MPI rank makes the spectra, and the cache shares them
         return settings.fingerprint()

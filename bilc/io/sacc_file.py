@@ -17,40 +17,10 @@ from bilc.core.errors import InputError, reading
 from bilc.core.instrument import Channel
 from bilc.core.seds import Bandpass
 from bilc.core.types import Array
-from bilc.io.store import atomic_path
 
-_TEMPLATE_COLUMN = "template_cl"
+TEMPLATE_COLUMN = "template_cl"
 _GHZ_PER_UNIT = {"ghz": 1.0, "mhz": 1e-3, "hz": 1e-9}
 _MAP_UNITS = {"ukcmb", "mukcmb", "uk", "muk"}
-
-
-def write_sacc(path: str | Path, spectra: Bandpowers) -> None:
-    import sacc
-
-    for name in spectra.names:
-        if not (name.isascii() and name.isprintable()):
-            raise InputError(f"{path}: SACC needs ASCII channel names, which {name!r} is not")
-    ell = np.arange(spectra.windows.shape[-1])
-    file = sacc.Sacc()
-    common = {"quantity": "cmb_polarization", "spin": 2, "map_unit": "uK_CMB", "ell": ell}
-    common["beam"] = np.ones(ell.size)
-    for channel in spectra.channels:
-        if channel.band is None:
-            assert spectra.template_cl is not None
-            extra = {_TEMPLATE_COLUMN: spectra.template_cl[: ell.size]}
-            file.add_tracer("Map", channel.name, beam_extra=extra, **common)
-        else:
-            ghz, transmission = _with_edges(channel.band)
-            file.add_tracer("NuMap", channel.name, nu=ghz, bandpass=transmission, **common)
-    for a, b, values, windows in zip(*pairs(len(spectra.names)), spectra.values, spectra.windows):
-        window = sacc.BandpowerWindow(ell, windows.T)
-        file.add_ell_cl(
-            "cl_bb", spectra.names[a], spectra.names[b], spectra.ell, values, window=window
-        )
-    if spectra.covariance is not None:
-        file.add_covariance(spectra.covariance)
-    with atomic_path(Path(path)) as temporary:
-        file.save_fits(str(temporary))
 
 
 def require_replaceable(path: Path) -> None:
@@ -62,13 +32,6 @@ def require_replaceable(path: Path) -> None:
             is_sacc = False
         if not is_sacc:
             raise InputError(f"{path}: exists and is not a SACC file; choose another name")
-
-
-def _with_edges(band: Bandpass) -> tuple[Array, Array]:
-    """BBPower takes differences of the frequencies, so a single one needs neighbours."""
-    if band.ghz.size > 1:
-        return band.ghz, band.transmission
-    return band.ghz * np.array([0.99, 1, 1.01]), np.array([0.0, 1, 0])
 
 
 def read_sacc(path: str | Path, bands: Sequence[str] | None = None) -> Bandpowers:
@@ -183,9 +146,9 @@ def _band(tracer: Any) -> Bandpass | None:
     if unit.lower().replace("_", "").replace(" ", "") not in _MAP_UNITS:
         raise InputError(f"tracer {tracer.name} is in {unit}; convert the spectra to uK_CMB")
     if not hasattr(tracer, "nu"):
-        if _TEMPLATE_COLUMN not in (getattr(tracer, "beam_extra", None) or {}):
+        if TEMPLATE_COLUMN not in (getattr(tracer, "beam_extra", None) or {}):
             raise InputError(
-                f"tracer {tracer.name} has neither a bandpass nor a `{_TEMPLATE_COLUMN}` column; "
+                f"tracer {tracer.name} has neither a bandpass nor a `{TEMPLATE_COLUMN}` column; "
                 "leave it out with `bands`"
             )
         return None
@@ -208,4 +171,4 @@ def _template_cl(tracers: list[Any], lmax: int) -> Array | None:
     (template,) = templates
     if template.ell.max() < lmax:
         raise InputError(f"the spectrum of {template.name} ends before its windows, at l = {lmax}")
-    return np.interp(np.arange(lmax + 1), template.ell, template.beam_extra[_TEMPLATE_COLUMN])
+    return np.interp(np.arange(lmax + 1), template.ell, template.beam_extra[TEMPLATE_COLUMN])

@@ -1,102 +1,30 @@
 """From simulation settings to maps."""
 
-import re
 from dataclasses import dataclass, replace
 from functools import cached_property
-from math import isqrt
-from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Any
 
 import numpy as np
-from pydantic import (
-    AfterValidator,
-    BeforeValidator,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    model_validator,
-)
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.errors import InputError
 from bilc.core.harmonics import alm_size, resize
 from bilc.core.hits import relative_hits
 from bilc.core.instrument import Channel
-from bilc.core.limits import MAX_LMAX, MAX_NSIDE, MAX_SIMULATED_MODES
 from bilc.core.maps import Maps, combine_masks
-from bilc.core.presets import DEPTH_FSKY
 from bilc.core.random import Streams
 from bilc.core.resolution import regrade, rotate_pixels
 from bilc.core.seds import Bandpass
-from bilc.core.settings import InputPath, Settings, locate, parse
+from bilc.core.settings import parse
 from bilc.core.types import Array
-from bilc.io.channels import load_instrument
 from bilc.io.curves import read_bandpass
-from bilc.io.fits import frame_code, read_weights
+from bilc.io.fits import read_weights
 from bilc.sky.coverage import galactic_cut, satellite_hits
 from bilc.sky.footprint import sat_hits
-from bilc.sky.galaxy import GalaxySettings
 from bilc.sky.gaussian import gaussian_foreground_alm, scalar_alm, tensor_alm
 from bilc.sky.observe import observe
-from bilc.workflow.foregrounds import ExtrapolationFiles, galactic_alm
-
-
-def _sky_names(sky: Any) -> Any:
-    """Accept `d1s1` and `[d1, s1]` alike."""
-    if not isinstance(sky, str):
-        return sky
-    return re.findall(r"[a-z]+\d+", sky) if re.fullmatch(r"([a-z]+\d+)+", sky) else [sky]
-
-
-def _path_unless_named(hits: str | Path) -> str | Path:
-    return hits if hits in (None, "satellite", "so_sat") else locate(str(hits))
-
-
-class SimulationSettings(Settings):
-    """docs/simulations.md defines the keys."""
-
-    instrument: Annotated[tuple[Any, ...], BeforeValidator(load_instrument)] = Field(
-        "pico6", validate_default=True
-    )  # type: ignore[assignment]
-    bandpasses: tuple[InputPath, ...] | None = None
-    bandwidth: Annotated[float, Field(ge=0, le=1)] = 0.0
-    sky: Annotated[tuple[str, ...], BeforeValidator(_sky_names)] = ("embedded",)
-    galaxy: GalaxySettings = GalaxySettings()
-    extrapolated: ExtrapolationFiles | None = None
-    r: NonNegativeFloat
-    A_lens: NonNegativeFloat = 1.0
-    seed: NonNegativeInt
-    realisation: NonNegativeInt = 0
-    nside: Annotated[int, Field(ge=4, le=MAX_NSIDE)] = 64
-    sky_lmax: Annotated[int, Field(ge=8, le=MAX_LMAX)] | None = None
-    smoothed_to_arcmin: PositiveFloat | None = None
-    splits: Annotated[int, Field(ge=1, le=16)] = 1
-    hits: Annotated[Any, AfterValidator(_path_unless_named)] = None
-    depth_fsky: Annotated[float, Field(gt=0, le=1)] | None = None
-    mask: InputPath | None = None
-    fsky: Annotated[float, Field(gt=0, le=1)] = 1.0
-    frame: Annotated[str, AfterValidator(frame_code)] = "G"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _survey_area_of_preset(cls, data: Any) -> Any:
-        preset = data.get("instrument") if isinstance(data, dict) else None
-        fsky = DEPTH_FSKY.get(preset.lower()) if isinstance(preset, str) else None
-        return {"depth_fsky": fsky, **data} if fsky else data
-
-    @model_validator(mode="after")
-    def _fits_in_memory(self) -> Self:
-        highest = isqrt(MAX_SIMULATED_MODES // len(self.instrument)) - 1
-        if self.lmax > highest:
-            raise ValueError(
-                f"with {len(self.instrument)} channels, sky_lmax must be {highest} or less"
-            )
-        return self
-
-    @property
-    def lmax(self) -> int:
-        return self.sky_lmax or min(3 * self.nside - 1, MAX_LMAX)
+from bilc.workflow.foregrounds import galactic_alm
+from bilc.workflow.simulation_settings import SimulationSettings
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,13 +13,9 @@ from bilc.delensing.prediction import band_ratio, predict_spectra
 from bilc.delensing.template import lensing_bb
 from bilc.sky.footprint import lat_hits, sat_hits
 from bilc.workflow.template import simulated
-from bilc.workflow.template.simulated import (
-    DelensingSettings,
-    lensed_cmb,
-    simulated_survey,
-    simulated_template,
-    template_spectrum,
-)
+from bilc.workflow.template.lensed_sky import lensed_cmb
+from bilc.workflow.template.settings import DelensingSettings
+from bilc.workflow.template.simulated import simulated_survey, simulated_template, template_spectrum
 
 LMAX = 800
 

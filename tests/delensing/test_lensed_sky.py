@@ -12,7 +12,8 @@ from bilc.core.random import Streams
 from bilc.core.rings import interpolate, thinned_grid
 from bilc.delensing.template import lensing_b_modes, lensing_bb
 from bilc.sky import tracers
-from bilc.workflow.template.simulated import LensedSky, tracer_spectra
+from bilc.workflow.template.lensed_sky import LensedSky
+from bilc.workflow.template.simulated import tracer_spectra
 
 
 def test_a_thinned_grid_is_exact():

@@ -16,7 +16,8 @@ from bilc.delensing.prediction import band_ratio
 from bilc.io.curves import read_spectrum
 from bilc.sky.tracers import simulate_tracers
 from bilc.workflow.commands.template import template_command
-from bilc.workflow.template.simulated import LensedSky, tracer_spectra
+from bilc.workflow.template.lensed_sky import LensedSky
+from bilc.workflow.template.simulated import tracer_spectra
 
 NSIDE, LMAX = 256, 512
 BEAMS, DEPTH = (4.0, 12.0), 6.0

@@ -8,7 +8,8 @@ from bilc.core.grid import healpix_grid
 from bilc.core.harmonics import resize, to_modes
 from bilc.core.seds import cmb_sed, dust_sed, sync_sed
 from bilc.core.settings import parse
-from bilc.workflow.simulation import Simulation, SimulationSettings
+from bilc.workflow.simulation import Simulation
+from bilc.workflow.simulation_settings import SimulationSettings
 
 
 @pytest.mark.parametrize(

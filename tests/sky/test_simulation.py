@@ -12,7 +12,8 @@ from bilc.core.resolution import analyse
 from bilc.core.seds import Bandpass, cmb_sed
 from bilc.core.settings import parse
 from bilc.sky.pysm import pysm_emission
-from bilc.workflow.simulation import Simulation, SimulationSettings
+from bilc.workflow.simulation import Simulation
+from bilc.workflow.simulation_settings import SimulationSettings
 
 PIVOTS = [{"frequency_ghz": ghz, "fwhm_arcmin": 0, "depth_uk_arcmin": 1} for ghz in (23, 353)]
 

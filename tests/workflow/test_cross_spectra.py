@@ -276,3 +276,11 @@ def test_both_forms_agree_on_r_with_moments_and_bandpasses():
     )
     assert hl.mean == pytest.approx(gaussian.mean, abs=0.5 * gaussian.sigma)
     assert hl.sigma == pytest.approx(gaussian.sigma, rel=0.2)
+
+
+def test_empty_blocks_mean_the_same_after_cobaya_has_dropped_them():
+    run = with_options(simulation={"r": 0, "seed": 1})
+    empty = with_options(simulation={"r": 0, "seed": 1}, spectra={})
+    assert run_settings(empty).fingerprint() == run_settings(run).fingerprint()
+    with pytest.raises(LoggedError, match="empty delensing block"):
+        cobaya_chi2(small_run(delensing={}))

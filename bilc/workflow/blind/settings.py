@@ -15,7 +15,8 @@ from bilc.ilc.harmonic_data import require_limits
 from bilc.io.observation import observation_fingerprint, read_observation
 from bilc.workflow.foregrounds import sky_stamps
 from bilc.workflow.run_file import require_plugin
-from bilc.workflow.simulation import SimulationSettings, simulate
+from bilc.workflow.simulation import simulate
+from bilc.workflow.simulation_settings import SimulationSettings
 
 METHODS = ("bayesian", "paper", "precleaned")
 

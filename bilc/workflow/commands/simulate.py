@@ -10,7 +10,8 @@ from bilc.io.observation_writer import write_observation
 from bilc.io.store import require_free
 from bilc.io.yaml_file import read_yaml
 from bilc.workflow.run_file import plugin_options
-from bilc.workflow.simulation import SimulationSettings, simulate
+from bilc.workflow.simulation import simulate
+from bilc.workflow.simulation_settings import SimulationSettings
 
 
 def simulate_command(

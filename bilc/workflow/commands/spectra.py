@@ -5,7 +5,8 @@ from pathlib import Path
 
 from bilc.core.errors import InputError
 from bilc.core.settings import parse, paths_relative_to
-from bilc.io.sacc_file import require_replaceable, write_sacc
+from bilc.io.sacc_file import require_replaceable
+from bilc.io.sacc_writer import write_sacc
 from bilc.io.yaml_file import read_yaml
 from bilc.workflow.run_file import require_plugin
 from bilc.workflow.spectra.measurement import measured_spectra

@@ -93,14 +93,19 @@ def run_problem(run: Mapping[str, Any], likelihood: GaussianLikelihood) -> Probl
 
 
 def spectra_posterior(
-    likelihood: GaussianLikelihood, *, rng: np.random.Generator, **priors: Any
+    likelihood: GaussianLikelihood,
+    *,
+    rng: np.random.Generator,
+    check_fit: bool = True,
+    **priors: Any,
 ) -> WeightedSamples:
     """The posterior without a chain, for the fiducial cosmology and the plugin's default priors.
 
     Each keyword is an entry of cobaya's `params`: a number, or such as `{"prior": [0, 1]}`.
     Unless they say otherwise, r is flat from -1 to 1 and A_lens from 0 to 2.
     """
-    require_good_fit(likelihood)
+    if check_fit:
+        require_good_fit(likelihood)
     params = {"r": {"prior": [-1, 1]}, "A_lens": {"prior": [0, 2]}} | priors
     run = {"theory": {"BModeTemplates": None}, "params": params}
     return sample_posterior(run_problem(run, likelihood), rng=rng)

@@ -22,8 +22,8 @@ from bilc.parametric.foregrounds import FIDUCIAL
 from bilc.power.estimator import Bins
 from bilc.workflow.foregrounds import sky_stamps
 from bilc.workflow.run_file import require_plugin
-from bilc.workflow.simulation import SimulationSettings
-from bilc.workflow.template.simulated import DelensingSettings
+from bilc.workflow.simulation_settings import SimulationSettings
+from bilc.workflow.template.settings import DelensingSettings
 
 WEIGHTINGS = ("optimal", "hits", "uniform")
 
@@ -99,7 +99,8 @@ class CrossSpectraSettings(Settings):
     simulation: SimulationSettings | None = None
     lensing: Literal["remapped", "gaussian"] = "remapped"
     delensing: DelensingSettings | None = None
-    spectra: SpectraSettings | None = None
+    # cobaya records an empty block as none, and the fingerprint must not change with that.
+    spectra: Annotated[SpectraSettings | None, BeforeValidator(lambda block: block or None)] = None
     form: Literal["gaussian", "hl"] = "gaussian"
     moments: bool = True
     check_fit: bool = True

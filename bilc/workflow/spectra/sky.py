@@ -14,6 +14,7 @@ import numpy as np
 from bilc.core.fingerprint import fingerprint
 from bilc.core.grid import healpix_grid
 from bilc.core.harmonics import alm_size, resize
+from bilc.core.lensing_cuts import DEFAULT_LMAX
 from bilc.core.maps import ChannelMap, Maps
 from bilc.core.memory import remembered
 from bilc.core.progress import progress
@@ -25,9 +26,8 @@ from bilc.workflow.simulation import Simulation
 from bilc.workflow.spectra.covariance import Measurement, measure
 from bilc.workflow.spectra.settings import CrossSpectraSettings
 from bilc.workflow.spectra.survey import TEMPLATE, Survey, plan_survey
+from bilc.workflow.template.lensed_sky import lensed_cmb
 from bilc.workflow.template.simulated import (
-    DEFAULT_LMAX,
-    lensed_cmb,
     simulated_template,
     template_footprint,
     template_spectrum,

@@ -2,24 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.grid import Grid
-from bilc.core.lensing_cuts import DEFAULT_LMAX, Cuts
 from bilc.core.limits import MAX_LMAX
-from bilc.core.memory import keep_freed_memory, remembered
+from bilc.core.memory import remembered
 from bilc.core.presets import LENSING_INSTRUMENTS, PRESET_FSKY
 from bilc.core.random import Streams
-from bilc.core.rings import interpolate, observed_band, thinned_grid
-from bilc.core.settings import InputPath, Settings
+from bilc.core.rings import interpolate, observed_band
 from bilc.core.tracers import TracerSpectra
 from bilc.core.types import Array
 from bilc.delensing.chain import (
-    TEMPLATE_LMAX,
     build_template,
     expected_spectra,
     masked_harmonics,
@@ -32,70 +27,9 @@ from bilc.io.cache import cached
 from bilc.io.fits import read_weights
 from bilc.sky.footprint import lat_hits, sat_hits
 from bilc.sky.lat_maps import noise_maps
-from bilc.sky.lensing import deflected_pixels, lensed_polarisation, lensed_temperature, unlensed_sky
 from bilc.sky.tracers import TRACER_NAMES, limber_spectra, simulate_tracers
-
-_SKY_MARGIN = 256  # multipoles above lmax that lensing moves below it
-_LENSED_MARGIN = 750  # multipoles above lmax in which the lensed sky could alias
-
-
-class DelensingSettings(Settings):
-    """docs/delensing.md defines the keys."""
-
-    instrument: Literal[tuple(LENSING_INSTRUMENTS)] = "so_lat_goal"  # type: ignore[valid-type]
-    lmax: Annotated[int, Field(ge=512, le=MAX_LMAX)] = DEFAULT_LMAX
-    hits: InputPath | None = None
-    field_hits: InputPath | None = None
-    tracers: tuple[Literal[TRACER_NAMES], ...] = TRACER_NAMES  # type: ignore[valid-type]
-    cuts: Cuts = Cuts()
-
-    @model_validator(mode="after")
-    def _cuts_leave_modes(self) -> Self:
-        if self.lmax < self.cuts.lowest_lmax:
-            raise ValueError(f"these cuts need an lmax of {self.cuts.lowest_lmax} or more")
-        return self
-
-
-def _sky_grid(lmax: int) -> Grid:
-    return thinned_grid(2 * lmax + _LENSED_MARGIN)
-
-
-@dataclass(frozen=True, eq=False)
-class LensedSky:
-    """One realisation. Each part is made when it is first asked for."""
-
-    streams: Streams
-    lmax: int
-
-    @property
-    def grid(self) -> Grid:
-        return _sky_grid(self.lmax)
-
-    @cached_property
-    def unlensed(self) -> Array:
-        """T, E and kappa."""
-        keep_freed_memory()
-        cmb = fiducial_spectra().up_to(self.lmax + _SKY_MARGIN)
-        return unlensed_sky(cmb, rng=self.streams("lensed cmb"))
-
-    @cached_property
-    def _deflected(self) -> Array:
-        return deflected_pixels(self.unlensed[2], self.grid)
-
-    @cached_property
-    def polarisation(self) -> Array:
-        return lensed_polarisation(self.unlensed[1], self._deflected)
-
-    def temperature(self, pixels: slice) -> Array:
-        return lensed_temperature(self.unlensed[0], self._deflected[pixels])
-
-    def large_scales(self) -> Array:
-        """Lensed E and B over the full sky, to the template's lmax."""
-
-        def compute() -> dict[str, Array]:
-            return {"eb": self.grid.quadrature(self.polarisation, 2, min(TEMPLATE_LMAX, self.lmax))}
-
-        return cached("lensed-cmb", (self.streams, self.lmax), compute)["eb"]
+from bilc.workflow.template.lensed_sky import LensedSky, sky_grid
+from bilc.workflow.template.settings import DelensingSettings
 
 
 @dataclass(frozen=True, eq=False)
@@ -136,7 +70,7 @@ class SimulatedSurvey:
 
     @cached_property
     def _pixels(self) -> tuple[Grid, slice, Array, Array]:
-        full = _sky_grid(self.settings.lmax)
+        full = sky_grid(self.settings.lmax)
         grid, band = observed_band(full, self.coverage.mask)
         amplitude = np.sqrt(interpolate(self.coverage.noise_level, grid))
         return grid, band, interpolate(self.coverage.mask, grid), amplitude
@@ -174,11 +108,6 @@ def tracer_spectra(lmax: int) -> TracerSpectra:
 
 def simulated_survey(settings: DelensingSettings) -> SimulatedSurvey:
     return remembered("lensing survey", 2, settings, lambda: SimulatedSurvey(settings))
-
-
-def lensed_cmb(streams: Streams, lmax: int = DEFAULT_LMAX) -> Array:
-    """Lensed scalar E and B to l = 1024, as (2, n_alm), of a sky lensed to `lmax`."""
-    return LensedSky(streams, lmax).large_scales()
 
 
 def simulated_template(settings: DelensingSettings, streams: Streams) -> Array:

@@ -1,0 +1,48 @@
+"""BB spectra out, in the conventions of `sacc_file`."""
+
+from pathlib import Path
+
+import numpy as np
+
+from bilc.core.bandpowers import Bandpowers, pairs
+from bilc.core.errors import InputError
+from bilc.core.seds import Bandpass
+from bilc.core.types import Array
+from bilc.io.sacc_file import TEMPLATE_COLUMN
+from bilc.io.store import atomic_path
+
+
+def write_sacc(path: str | Path, spectra: Bandpowers) -> None:
+    import sacc
+
+    for name in spectra.names:
+        if not (name.isascii() and name.isprintable()):
+            raise InputError(f"{path}: SACC needs ASCII channel names, which {name!r} is not")
+    ell = np.arange(spectra.windows.shape[-1])
+    file = sacc.Sacc()
+    common = {"quantity": "cmb_polarization", "spin": 2, "map_unit": "uK_CMB", "ell": ell}
+    common["beam"] = np.ones(ell.size)
+    for channel in spectra.channels:
+        if channel.band is None:
+            assert spectra.template_cl is not None
+            extra = {TEMPLATE_COLUMN: spectra.template_cl[: ell.size]}
+            file.add_tracer("Map", channel.name, beam_extra=extra, **common)
+        else:
+            ghz, transmission = _with_edges(channel.band)
+            file.add_tracer("NuMap", channel.name, nu=ghz, bandpass=transmission, **common)
+    for a, b, values, windows in zip(*pairs(len(spectra.names)), spectra.values, spectra.windows):
+        window = sacc.BandpowerWindow(ell, windows.T)
+        file.add_ell_cl(
+            "cl_bb", spectra.names[a], spectra.names[b], spectra.ell, values, window=window
+        )
+    if spectra.covariance is not None:
+        file.add_covariance(spectra.covariance)
+    with atomic_path(Path(path)) as temporary:
+        file.save_fits(str(temporary))
+
+
+def _with_edges(band: Bandpass) -> tuple[Array, Array]:
+    """BBPower takes differences of the frequencies, so a single one needs neighbours."""
+    if band.ghz.size > 1:
+        return band.ghz, band.transmission
+    return band.ghz * np.array([0.99, 1, 1.01]), np.array([0.0, 1, 0])
