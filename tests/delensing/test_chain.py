@@ -12,10 +12,14 @@ from bilc.delensing.coverage import survey_coverage
 from bilc.delensing.prediction import band_ratio, predict_spectra
 from bilc.delensing.template import lensing_bb
 from bilc.sky.footprint import lat_hits, sat_hits
-from bilc.workflow.template import simulated
+from bilc.workflow.template import lensed_sky
 from bilc.workflow.template.lensed_sky import lensed_cmb
 from bilc.workflow.template.settings import DelensingSettings
-from bilc.workflow.template.simulated import simulated_survey, simulated_template, template_spectrum
+from bilc.workflow.template.simulated import (
+    simulated_survey,
+    simulated_template,
+    template_spectrum,
+)
 
 LMAX = 800
 
@@ -62,7 +66,7 @@ def test_wiener_filters_make_auto_and_cross_equal_eq_3():
 
 def test_a_template_leaves_its_sky_in_the_cache(monkeypatch):
     simulated_template(DelensingSettings(lmax=LMAX), Streams(11))
-    monkeypatch.delattr(simulated, "unlensed_sky")
+    monkeypatch.delattr(lensed_sky, "unlensed_sky")
     assert lensed_cmb(Streams(11), LMAX).any()
 
 
