@@ -11,7 +11,7 @@ from typing import Any
 from bilc.core.errors import InputError
 from bilc.core.fingerprint import fingerprint
 from bilc.core.types import Array
-from bilc.io.store import load_arrays, save_arrays
+from bilc.io.store import load_arrays, package_versions, save_arrays
 
 LARGEST_CACHE_BYTES = 10 * 2**30
 _ENTRIES = "*-" + "[0-9a-f]" * 32 + ".npz"
@@ -24,9 +24,10 @@ def cache_folder() -> Path:
 
 @cache
 def _code_fingerprint() -> str:
-    """Cached results depend on the code that made them, as well as on their inputs."""
+    """Cached results depend on the code and libraries that made them, as well as on their inputs."""
     package = Path(__file__).parents[1]
-    return os.environ.get("BILC_CACHE_TAG") or fingerprint(*sorted(package.glob("*/**/*.py")))
+    own = sorted(path for suffix in ("py", "npz") for path in package.glob(f"*/**/*.{suffix}"))
+    return os.environ.get("BILC_CACHE_TAG") or fingerprint(own, package_versions())
 
 
 def cached(kind: str, key: Any, compute: Callable[[], dict[str, Array]]) -> dict[str, Array]:

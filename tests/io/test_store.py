@@ -32,6 +32,16 @@ def test_a_damaged_cache_is_recomputed(tmp_path, monkeypatch, damage):
     assert cached("test", 1, lambda: {"x": np.ones(1)})["x"].tolist() == [1]
 
 
+def test_an_upgraded_library_does_not_reuse_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("BILC_CACHE", str(tmp_path))
+    monkeypatch.delenv("BILC_CACHE_TAG", raising=False)
+    monkeypatch.setattr(cache, "_code_fingerprint", cache._code_fingerprint.__wrapped__)
+    cached("test", 1, lambda: {"x": np.zeros(1)})
+    assert cached("test", 1, dict)["x"].tolist() == [0]
+    monkeypatch.setattr(cache, "package_versions", lambda: {"camb": "99"})
+    assert cached("test", 1, lambda: {"x": np.ones(1)})["x"].tolist() == [1]
+
+
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(store, "FORMAT_VERSION", 2)
     store.save_arrays(tmp_path / "a.npz", "Gibbs samples", {}, {})
