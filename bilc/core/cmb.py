@@ -24,7 +24,7 @@ FIDUCIAL_COSMOLOGY = {
 FIDUCIAL_LMAX = 5120
 # CAMB's lensing BB is 16% low at any l unless it is asked for this much.
 CAMB_MIN_LMAX = 1500
-CAMB_LENS_ACCURACY = 2
+CAMB_LENS_ACCURACY = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ class CMBSpectra:
 
 @cache
 def fiducial_spectra() -> CMBSpectra:
-    """The shipped result of `camb_spectra({}, FIDUCIAL_LMAX)`."""
+    """The shipped result of `camb_spectra({}, FIDUCIAL_LMAX)` with CAMB 2.1."""
     with (files("bilc.core") / "fiducial_spectra.npz").open("rb") as stream:
         return CMBSpectra(**{name: cl.astype(float) for name, cl in np.load(stream).items()})
 
@@ -68,7 +68,7 @@ def camb_parameters(cosmology: Mapping[str, Any], lmax: int) -> Any:
     defaults = {
         "nt": 0,  # with the consistency relation, BB would not be linear in r
         "lmax": max(lmax, CAMB_MIN_LMAX),
-        "lens_potential_accuracy": CAMB_LENS_ACCURACY * (1 if lmax <= CAMB_MIN_LMAX else 2),
+        "lens_potential_accuracy": CAMB_LENS_ACCURACY,
         "max_l_tensor": 1500,
         "max_eta_k_tensor": 3000,
     }
