@@ -29,7 +29,7 @@ def _rows(folder: Path) -> Iterator[Row]:
     yield row("cobaya-run yaml/bilc_r.yaml").beside("a trivial likelihood", floor)
     yield row("bilc plot chains/bilc_r", cached=True)
     yield row("mpirun -n 2 cobaya-run yaml/bilc_pico21.yaml")
-    steps = sized(30, 1)
+    steps = sized(100, 1)
     vary(folder, "bilc_cosmo", "cosmo", sampler={"mcmc": {"max_samples": steps, "seed": 0}})
     yield row("cobaya-run cosmo.yaml", note=f"{steps} samples of `bilc_cosmo.yaml`")
     yield row(f"bilc simulate yaml/bilc_pico21.yaml --nside {sized(256, 16)}")

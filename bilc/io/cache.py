@@ -24,7 +24,7 @@ def cache_folder() -> Path:
 
 @cache
 def _code_fingerprint() -> str:
-    """Cached results depend on the code and libraries that made them, as well as on their inputs."""
+    """Cached results depend on the code and libraries that made them, besides their inputs."""
     package = Path(__file__).parents[1]
     own = sorted(path for suffix in ("py", "npz") for path in package.glob(f"*/**/*.{suffix}"))
     return os.environ.get("BILC_CACHE_TAG") or fingerprint(own, package_versions())
