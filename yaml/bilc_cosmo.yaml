@@ -1,5 +1,5 @@
 # The maps of bilc_r.yaml, with r sampled together with the six LCDM parameters through CAMB.
-# A new cosmology costs seconds, so run it on several cores:
+# Nearly all the time is CAMB's, so run it on several cores:
 #     mpirun -n 4 cobaya-run yaml/bilc_cosmo.yaml
 theory:
   cobaya_plugins.BayesianILC:
@@ -23,7 +23,7 @@ params:
     latex: r
   nt: 0   # as in the simulation; without it, CAMB uses the consistency relation
   # Independent Gaussians from Planck 2018 TT,TE,EE+lowE+lensing. Large-scale B modes add little
-  # to them, so each prior's width is also the right proposal.
+  # to any but tau, so each prior's width is also the right proposal.
   tau:
     prior: {dist: norm, loc: 0.0544, scale: 0.0073}
     ref: {dist: norm, loc: 0.0544, scale: 0.003}
