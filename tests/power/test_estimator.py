@@ -12,17 +12,17 @@ from bilc.power.coupling import pure_noise_spectra
 from bilc.power.estimator import Bins, Estimator
 from bilc.power.weights import PixelWeights, apodised_weights
 
-# NaMaster 3.0.1 on `two_maps`, through benchmarks/cross_spectra_namaster.py with 3 iterations:
+# NaMaster 2.7 on `two_maps`, through benchmarks/cross_spectra_namaster.py with 3 iterations:
 # the bandpowers of the three pairs, and their windows applied to the lensing BB.
 NAMASTER_VALUES = [
-    [0.000762612, 0.00112432, 0.00220168, 0.00286919],
-    [0.000766941, 0.00112088, 0.00221193, 0.00284945],
-    [0.000771385, 0.00111717, 0.0022226, 0.00282898],
+    [0.000762793, 0.0011247, 0.00220264, 0.00287016],
+    [0.000767122, 0.00112126, 0.00221289, 0.00285042],
+    [0.000771567, 0.00111755, 0.00222356, 0.00282994],
 ]
 NAMASTER_LENSING = [
-    [0.000484845, 0.000931568, 0.00152237, 0.00225715],
-    [0.00048573, 0.000933348, 0.0015253, 0.00226157],
-    [0.000486593, 0.000935088, 0.00152818, 0.00226593],
+    [0.000485032, 0.000932043, 0.00152325, 0.00225809],
+    [0.000485917, 0.000933823, 0.00152618, 0.00226251],
+    [0.00048678, 0.000935565, 0.00152906, 0.00226687],
 ]
 
 
