@@ -12,6 +12,12 @@ from bilc.core.seds import cmb_sed
 SETTINGS = {"sky": "embedded_varying", "r": 0.01, "nside": 16, "sky_lmax": 32}
 
 
+@pytest.fixture
+def summary(summary):
+    """With chains of the default length, as even a change of rounding gives other Gibbs draws."""
+    return partial(summary, chains=None, steps=None)
+
+
 def assert_same(found, wanted, tolerance=0.01):
     assert abs(found.peak - wanted.peak) < tolerance * wanted.sigma
     assert found.sigma == pytest.approx(wanted.sigma, rel=tolerance)
@@ -47,7 +53,6 @@ def test_units_ordering_convention_and_channel_order(tmp_path, summary, seed):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_frame_and_nside(summary, seed):
-    summary = partial(summary, chains=None, steps=None)  # other modes mean other Gibbs draws
     maps = bilc.simulate_maps(seed=seed, **SETTINGS | {"nside": 32, "sky_lmax": 64})
     alm = [hp.map2alm([0 * i.load()[0, 0], *i.load()[0]], 64, iter=5) for i in maps.channel_maps]
     turned = [hp.alm2map(np.array(hp.Rotator(coord="GC").rotate_alm(one)), 32)[1:] for one in alm]
