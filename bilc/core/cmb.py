@@ -22,7 +22,7 @@ FIDUCIAL_COSMOLOGY = {
     "mnu": 0.06,
 }
 FIDUCIAL_LMAX = 5120
-# CAMB's lensing BB is 16% low at any l unless it is asked for this much.
+# CAMB's lensing BB can be 10-30% low at any l unless it is asked for this much.
 CAMB_MIN_LMAX = 1500
 CAMB_LENS_ACCURACY = 4
 
