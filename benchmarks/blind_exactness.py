@@ -8,10 +8,10 @@ from oracles import exact_summary
 from sizes import RESULTS, sized
 
 import bilc
-from bilc.core.posterior import Summary
-from bilc.core.types import Array
 from bilc.ilc.blackwell_rao import BlackwellRao
+from bilc.inference.posterior import Summary
 from bilc.io.table_writer import write_csv
+from bilc.support.types import Array
 
 CASES = [
     *(("pico6", "embedded", r, lmax, 1.0) for lmax in (32, 96) for r in (0, 0.001, 0.01, 0.05)),

@@ -15,17 +15,17 @@ from timing import Row, call_seconds, cpu_seconds
 
 from bilc import forecast, spectra_posterior
 from bilc.core.cmb import fiducial_spectra
-from bilc.core.settings import parse
-from bilc.core.types import Array
 from bilc.parametric.foregrounds import FIDUCIAL
 from bilc.parametric.likelihood import GaussianLikelihood
 from bilc.power.estimator import Estimator
 from bilc.power.simulated_covariance import FiducialSimulator
-from bilc.workflow.run_file import overridden
-from bilc.workflow.spectra.covariance import measure, sky_amplitudes
-from bilc.workflow.spectra.likelihood import build_likelihood
-from bilc.workflow.spectra.settings import CrossSpectraSettings
-from bilc.workflow.spectra.sky import SimulatedSky
+from bilc.runs.run_file import overridden
+from bilc.runs.spectra.covariance import measure, sky_amplitudes
+from bilc.runs.spectra.likelihood import build_likelihood
+from bilc.runs.spectra.settings import CrossSpectraSettings
+from bilc.runs.spectra.sky import SimulatedSky
+from bilc.support.settings import parse
+from bilc.support.types import Array
 
 
 def seven_channels(nside: int, **changes: Any) -> SimulatedSky:

@@ -15,16 +15,16 @@ from sizes import QUICK_SAMPLER, RESULTS, write_run_files
 from timing import command_row
 
 from bilc.core.bandpowers import Bandpowers, pairs
-from bilc.core.grid import nside_of
-from bilc.core.types import Array
 from bilc.io.table_writer import write_csv
 from bilc.io.yaml_file import read_yaml, write_yaml
 from bilc.parametric.fiducial import gentle_problem
 from bilc.parametric.foregrounds import FIDUCIAL
 from bilc.parametric.likelihood import GaussianLikelihood
 from bilc.power.simulated_covariance import sample_covariance
-from bilc.workflow.spectra.covariance import simulated_bandpowers, sky_amplitudes
-from bilc.workflow.spectra.survey import Survey
+from bilc.runs.spectra.covariance import simulated_bandpowers, sky_amplitudes
+from bilc.runs.spectra.survey import Survey
+from bilc.sphere.grid import nside_of
+from bilc.support.types import Array
 
 CHAINS = (
     "yaml/so_r.yaml",

@@ -10,14 +10,14 @@ from sizes import sized
 from timing import Row, cpu_seconds
 
 from bilc.core.cmb import fiducial_spectra
-from bilc.core.harmonics import scale
-from bilc.core.random import Streams
 from bilc.delensing.chain import reconstruct_kappa
 from bilc.delensing.filters import design_reconstruction
-from bilc.sky.lensing import unlensed_sky
-from bilc.workflow.template.lensed_sky import LensedSky
-from bilc.workflow.template.settings import DelensingSettings
-from bilc.workflow.template.simulated import simulated_survey
+from bilc.runs.template.lensed_sky import LensedSky
+from bilc.runs.template.settings import DelensingSettings
+from bilc.runs.template.simulated import simulated_survey
+from bilc.simulation.lensing import unlensed_sky
+from bilc.sphere.harmonics import scale
+from bilc.support.random import Streams
 
 LMAX = sized(3000, 600)
 # Seconds of lenspyx and its estimator on a machine where the yardstick took 3.7.

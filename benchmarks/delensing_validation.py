@@ -13,23 +13,23 @@ import numpy as np
 from sizes import RESULTS, sized
 
 from bilc.core.cmb import fiducial_spectra
-from bilc.core.grid import healpix_grid
-from bilc.core.harmonics import cross_spectra, lmax_of, resize
 from bilc.core.lensing_cuts import Cuts
-from bilc.core.mixing import diagonal, product
 from bilc.core.presets import LENSING_INSTRUMENTS
-from bilc.core.random import Streams
-from bilc.core.rings import interpolate
 from bilc.delensing.chain import expected_spectra, reconstruct_kappa
 from bilc.delensing.estimators import Estimator, cmb_matrix, quadratic_estimator
 from bilc.delensing.filters import design_reconstruction, design_template
 from bilc.delensing.prediction import band_ratio, predict_spectra
 from bilc.delensing.response import response, variance
 from bilc.io.table_writer import write_csv
-from bilc.workflow.figures.template import draw_template_maps
-from bilc.workflow.template.lensed_sky import LensedSky, lensed_cmb
-from bilc.workflow.template.settings import DelensingSettings
-from bilc.workflow.template.simulated import SimulatedSurvey, simulated_survey, simulated_template
+from bilc.plots.template import draw_template_maps
+from bilc.runs.template.lensed_sky import LensedSky, lensed_cmb
+from bilc.runs.template.settings import DelensingSettings
+from bilc.runs.template.simulated import SimulatedSurvey, simulated_survey, simulated_template
+from bilc.sphere.grid import healpix_grid
+from bilc.sphere.harmonics import cross_spectra, lmax_of, resize
+from bilc.sphere.mixing import diagonal, product
+from bilc.sphere.rings import interpolate
+from bilc.support.random import Streams
 
 LMAX, KAPPA_LMAX = sized((3000, 2048), (600, 600))
 REALISATIONS = sized(100, 2)

@@ -7,19 +7,19 @@ import healpy
 import numpy as np
 
 import bilc
-from bilc.core.beams import ARCMIN, gaussian_beam, pixel_window
-from bilc.core.grid import healpix_grid
-from bilc.core.harmonics import scale
 from bilc.core.maps import ChannelMap
-from bilc.core.random import Streams
 from bilc.io.fits_writer import write_map
 from bilc.io.table_writer import write_columns
 from bilc.io.yaml_file import read_yaml, write_yaml
-from bilc.sky.coverage import galactic_cut
-from bilc.sky.footprint import lat_hits, sat_hits
-from bilc.sky.tracers import simulate_tracers
-from bilc.workflow.template.lensed_sky import LensedSky
-from bilc.workflow.template.simulated import tracer_spectra
+from bilc.runs.template.lensed_sky import LensedSky
+from bilc.runs.template.simulated import tracer_spectra
+from bilc.simulation.coverage import galactic_cut
+from bilc.simulation.footprint import lat_hits, sat_hits
+from bilc.simulation.tracers import simulate_tracers
+from bilc.sphere.beams import ARCMIN, gaussian_beam, pixel_window
+from bilc.sphere.grid import healpix_grid
+from bilc.sphere.harmonics import scale
+from bilc.support.random import Streams
 
 
 def write_many_channels(folder: Path, count: int, nside: int) -> None:

@@ -10,11 +10,11 @@ from scipy.special import logsumexp
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.maps import Maps
-from bilc.core.posterior import Summary, summarise
-from bilc.core.types import Array
 from bilc.ilc.bayesian import build_model
-from bilc.ilc.quadrature import GridPosterior
-from bilc.ilc.sky import independent_modes
+from bilc.ilc.marginalise import independent_modes
+from bilc.inference.posterior import Summary, summarise
+from bilc.inference.quadrature import GridPosterior
+from bilc.support.types import Array
 
 
 def exact_summary(maps: Maps, lmax: int, grid: GridPosterior, nodes: int = 9) -> Summary:

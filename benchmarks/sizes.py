@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bilc.io.yaml_file import read_yaml, write_yaml
-from bilc.workflow.run_file import overridden, plugin_options
+from bilc.runs.run_file import overridden, plugin_options
 
 ROOT = Path(__file__).resolve().parents[1]
 SMALL = bool(os.environ.get("BILC_SMALL"))

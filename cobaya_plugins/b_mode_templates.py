@@ -6,12 +6,12 @@ import numpy as np
 from cobaya.theory import Theory
 
 from bilc.core.cmb import CAMB_MIN_LMAX
-from bilc.core.errors import InputError
-from bilc.core.fingerprint import fingerprint
 from bilc.core.seds import T_CMB
-from bilc.core.settings import parse
-from bilc.core.types import Array
-from bilc.workflow.theory import TheorySettings, load_templates
+from bilc.runs.theory import TheorySettings, load_templates
+from bilc.support.errors import InputError
+from bilc.support.fingerprint import fingerprint
+from bilc.support.settings import parse
+from bilc.support.types import Array
 from cobaya_plugins.base import Checked, user_input
 
 _PER_UK2 = {"FIRASmuK2": 1, "muK2": 1, "FIRASK2": 1e-12, "K2": 1e-12, "1": 1e-12 / T_CMB**2}

@@ -13,10 +13,10 @@ from cobaya.log import LoggedError, exception_handler, get_logger
 from cobaya.typing import empty_dict
 
 from bilc.core.cmb import CAMB_LENS_ACCURACY, CAMB_MIN_LMAX
-from bilc.core.errors import InputError
-from bilc.core.settings import paths_relative_to
-from bilc.core.types import Array
-from bilc.workflow.run_file import own_options
+from bilc.runs.run_file import own_options
+from bilc.support.errors import InputError
+from bilc.support.settings import paths_relative_to
+from bilc.support.types import Array
 
 
 def _hide_traceback(kind: type[BaseException], *details: Any) -> None:

@@ -5,11 +5,11 @@ from typing import Any
 from cobaya import mpi
 from cobaya.theory import Theory
 
-from bilc.core.memory import remembered
-from bilc.core.settings import parse
 from bilc.ilc.samples import GibbsSamples
-from bilc.workflow.blind.sampling import gibbs_samples
-from bilc.workflow.blind.settings import BlindSettings
+from bilc.runs.blind.sampling import gibbs_samples
+from bilc.runs.blind.settings import BlindSettings
+from bilc.support.memory import remembered
+from bilc.support.settings import parse
 from cobaya_plugins.base import Checked, user_input
 
 

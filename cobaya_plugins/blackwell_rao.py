@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from bilc.core.fingerprint import fingerprint
-from bilc.core.settings import InputPath, Settings, parse
-from bilc.workflow.blind.stored import load_samples
+from bilc.runs.blind.stored import load_samples
+from bilc.support.fingerprint import fingerprint
+from bilc.support.settings import InputPath, Settings, parse
 from cobaya_plugins.base import BModeLikelihood, Checked, user_input
 
 

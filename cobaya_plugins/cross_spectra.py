@@ -6,14 +6,14 @@ from typing import Any
 from cobaya.typing import empty_dict
 from pydantic import TypeAdapter
 
-from bilc.core.errors import InputError
-from bilc.core.settings import parse
+from bilc.inference.fit import Problem
+from bilc.inference.start import starting_ranges
 from bilc.parametric.fiducial import fiducial_problem
-from bilc.parametric.fit import Problem
-from bilc.parametric.start import starting_ranges
-from bilc.workflow.run_file import own_options
-from bilc.workflow.spectra.likelihood import build_likelihood, default_parameters
-from bilc.workflow.spectra.settings import CrossSpectraSettings
+from bilc.runs.run_file import own_options
+from bilc.runs.spectra.likelihood import build_likelihood, default_parameters
+from bilc.runs.spectra.settings import CrossSpectraSettings
+from bilc.support.errors import InputError
+from bilc.support.settings import parse
 from cobaya_plugins.base import BModeLikelihood, Checked, user_input
 
 

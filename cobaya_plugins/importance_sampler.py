@@ -7,9 +7,9 @@ from cobaya.collection import SampleCollection
 from cobaya.sampler import Sampler
 from pydantic import PositiveInt
 
-from bilc.core.errors import InputError
-from bilc.core.settings import Settings, parse
-from bilc.parametric.reweighting import reweighted_samples
+from bilc.inference.reweighting import reweighted_samples
+from bilc.support.errors import InputError
+from bilc.support.settings import Settings, parse
 from cobaya_plugins.base import user_input
 from cobaya_plugins.cross_spectra import CrossSpectra
 

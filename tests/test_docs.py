@@ -9,9 +9,9 @@ from cobaya import get_model
 from inputs import write_template_inputs
 from sizes import write_run_files
 
+from bilc.campaign.file import read_campaign
 from bilc.cli import main
 from bilc.io.yaml_file import read_yaml
-from bilc.workflow.campaign.file import read_campaign
 
 ROOT = Path(__file__).parents[1]
 PAGES = {

@@ -1,1 +1,1 @@
-"""Instruments, maps, SEDs, CMB theory, harmonic transforms and random streams."""
+"""The physics and the records that all stages share."""

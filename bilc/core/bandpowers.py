@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bilc.core.errors import InputError
 from bilc.core.instrument import Channel
-from bilc.core.types import Array
+from bilc.support.errors import InputError
+from bilc.support.types import Array
 
 
 def pairs(n_channel: int) -> tuple[Array, Array]:

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from bilc.core.errors import InputError
-from bilc.core.types import Array
+from bilc.support.errors import InputError
+from bilc.support.types import Array
 
 # Planck 2018 TT,TE,EE+lowE+lensing. r is quoted at 0.05 / Mpc.
 FIDUCIAL_COSMOLOGY = {

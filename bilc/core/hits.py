@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from bilc.core.grid import nside_of
-from bilc.core.resolution import regrade
-from bilc.core.types import Array
+from bilc.sphere.grid import nside_of
+from bilc.sphere.resolution import regrade
+from bilc.support.types import Array
 
 HITS_NSIDE = 512
 

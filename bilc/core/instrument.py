@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bilc.core.beams import ARCMIN, gaussian_beam, pixel_window
-from bilc.core.errors import InputError
-from bilc.core.mixing import diagonal, inverse
 from bilc.core.seds import Bandpass
-from bilc.core.types import Array
+from bilc.sphere.beams import ARCMIN, gaussian_beam, pixel_window
+from bilc.sphere.mixing import diagonal, inverse
+from bilc.support.errors import InputError
+from bilc.support.types import Array
 
 
 @dataclass(frozen=True, eq=False)

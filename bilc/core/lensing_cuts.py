@@ -5,9 +5,9 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import AfterValidator, model_validator
 
-from bilc.core.limits import MAX_LMAX
-from bilc.core.settings import Settings
-from bilc.core.types import Array
+from bilc.support.limits import MAX_LMAX
+from bilc.support.settings import Settings
+from bilc.support.types import Array
 
 APODISATION_DEG = 3.0
 DEFAULT_LMAX = 3000

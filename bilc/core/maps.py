@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from bilc.core.errors import InputError
-from bilc.core.grid import nside_of
 from bilc.core.hits import relative_hits
 from bilc.core.instrument import Channel
-from bilc.core.limits import MAX_CHANNELS
-from bilc.core.resolution import regrade
-from bilc.core.types import Array
+from bilc.sphere.grid import nside_of
+from bilc.sphere.resolution import regrade
+from bilc.support.errors import InputError
+from bilc.support.limits import MAX_CHANNELS
+from bilc.support.types import Array
 
 UNSEEN = -1.6375e30
 _WEAKEST_TRANSFER = 0.01

@@ -4,9 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from bilc.core.beams import ARCMIN
 from bilc.core.instrument import Channel, LensingInstrument
 from bilc.core.seds import Bandpass
+from bilc.sphere.beams import ARCMIN
 
 # Rows are GHz, FWHM in arcmin, and polarisation depth in uK-arcmin.
 # fmt: off

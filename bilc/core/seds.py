@@ -5,8 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from bilc.core.errors import InputError
-from bilc.core.types import Array
+from bilc.support.errors import InputError
+from bilc.support.types import Array
 
 T_CMB = 2.7255
 KELVIN_PER_GHZ = 0.04799243073  # h / k

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bilc.core.types import Array
+from bilc.support.types import Array
 
 
 @dataclass(frozen=True, eq=False)

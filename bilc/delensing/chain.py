@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from bilc.core.grid import Grid
-from bilc.core.harmonics import lmax_of, resize, scale
-from bilc.core.mixing import mix
-from bilc.core.types import Array
 from bilc.delensing.coverage import Coverage
 from bilc.delensing.estimators import evaluate
 from bilc.delensing.filters import Reconstruction, TemplateFilters
 from bilc.delensing.prediction import TemplateSpectra, predict_spectra
 from bilc.delensing.template import lensing_b_modes
+from bilc.sphere.grid import Grid
+from bilc.sphere.harmonics import lmax_of, resize, scale
+from bilc.sphere.mixing import mix
+from bilc.support.types import Array
 
 TEMPLATE_LMAX = 1024
 

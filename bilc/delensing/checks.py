@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bilc.core.errors import UntrustworthyError
-from bilc.core.harmonics import cross_spectra
-from bilc.core.types import Array
 from bilc.delensing.coverage import Coverage
 from bilc.delensing.filters import TemplateFilters
+from bilc.sphere.harmonics import cross_spectra
+from bilc.support.errors import UntrustworthyError
+from bilc.support.types import Array
 
 _WORST_POWER_RATIO = 1.5
 _CORRELATION_TOLERANCE, _SIGMAS = 0.25, 5

@@ -5,16 +5,16 @@ from functools import cached_property
 
 import numpy as np
 
-from bilc.core.beams import gaussian_beam
-from bilc.core.edges import chords_to_edge
-from bilc.core.errors import InputError
-from bilc.core.grid import Grid, healpix_grid, nside_of
-from bilc.core.harmonics import scale
 from bilc.core.lensing_cuts import APODISATION_DEG
 from bilc.core.maps import unmasked
-from bilc.core.resolution import regrade
-from bilc.core.rings import observed_band, thinned_grid
-from bilc.core.types import Array
+from bilc.sphere.beams import gaussian_beam
+from bilc.sphere.grid import Grid, healpix_grid, nside_of
+from bilc.sphere.harmonics import scale
+from bilc.sphere.masks import chords_to_edge
+from bilc.sphere.resolution import regrade
+from bilc.sphere.rings import observed_band, thinned_grid
+from bilc.support.errors import InputError
+from bilc.support.types import Array
 
 COVERAGE_NSIDE = 256
 _FEWEST_HITS = 0.1  # shallower pixels would add more noise than signal

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from bilc.core.cmb import CMBSpectra
-from bilc.core.grid import Grid
-from bilc.core.harmonics import deflection_per_kappa, ladder
-from bilc.core.mixing import diagonal, inverse, mix, product, without_curl
-from bilc.core.types import Array
+from bilc.sphere.grid import Grid
+from bilc.sphere.harmonics import deflection_per_kappa, ladder
+from bilc.sphere.mixing import diagonal, inverse, mix, product, without_curl
+from bilc.support.types import Array
 
 # For each estimator: the fields of its plain leg, and which CMB spectra weight its gradient leg.
 ESTIMATORS = {

@@ -6,11 +6,11 @@ import numpy as np
 
 from bilc.core.cmb import CMBSpectra
 from bilc.core.lensing_cuts import Cuts, within
-from bilc.core.mixing import diagonal, inverse
 from bilc.core.tracers import TracerSpectra
-from bilc.core.types import Array
 from bilc.delensing.estimators import Estimator, cmb_matrix, quadratic_estimator
 from bilc.delensing.response import modulation_response, response, variance
+from bilc.sphere.mixing import diagonal, inverse
+from bilc.support.types import Array
 
 
 @dataclass(frozen=True, eq=False)

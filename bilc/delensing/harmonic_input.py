@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from bilc.core.grid import Grid, healpix_grid, nside_of
-from bilc.core.harmonics import from_modes, resize, scale
 from bilc.core.maps import ChannelMap
-from bilc.core.rings import interpolate, observed_band
-from bilc.core.types import Array
+from bilc.sphere.grid import Grid, healpix_grid, nside_of
+from bilc.sphere.harmonics import from_modes, resize, scale
+from bilc.sphere.rings import interpolate, observed_band
+from bilc.support.types import Array
 
 
 def masked_alm(maps: Array, mask: Array, lmax: int) -> Array:

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bilc.core.types import Array
 from bilc.delensing.filters import TemplateFilters
 from bilc.delensing.template import lensing_bb
+from bilc.support.types import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,11 +8,11 @@ import itertools
 
 import numpy as np
 
-from bilc.core.correlation import Separations
-from bilc.core.harmonics import deflection_per_kappa, ladder
-from bilc.core.mixing import product
-from bilc.core.types import Array
 from bilc.delensing.estimators import Estimator
+from bilc.sphere.correlation import Separations
+from bilc.sphere.harmonics import deflection_per_kappa, ladder
+from bilc.sphere.mixing import product
+from bilc.support.types import Array
 
 # T, Q + iU and Q - iU in terms of T, E and B.
 _SPIN_FIELDS = {0: np.array([1, 0, 0]), 2: np.array([0, 1, 1j]), -2: np.array([0, 1, -1j])}

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from bilc.core.correlation import Separations
-from bilc.core.grid import Grid
-from bilc.core.harmonics import deflection_per_kappa, ladder, lmax_of
-from bilc.core.types import Array
 from bilc.delensing.estimators import as_pair, derivative, e_mode_derivatives
+from bilc.sphere.correlation import Separations
+from bilc.sphere.grid import Grid
+from bilc.sphere.harmonics import deflection_per_kappa, ladder, lmax_of
+from bilc.support.types import Array
 
 
 def lensing_b_modes(e_modes: Array, kappa: Array, grid: Grid, lmax: int) -> Array:

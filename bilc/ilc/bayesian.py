@@ -4,19 +4,19 @@ import numpy as np
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.maps import Maps
-from bilc.core.types import Array
 from bilc.ilc.blackwell_rao import BlackwellRao, fit_marginals
 from bilc.ilc.checks import check_combinations, check_model
-from bilc.ilc.combinations import combine
-from bilc.ilc.coupling import measure_coupling
-from bilc.ilc.geometry import geometry_of
+from bilc.ilc.correlate_multipoles import measure_coupling
+from bilc.ilc.denoise_by_scale import Denoised, denoise
+from bilc.ilc.fit import Model, fit_model
 from bilc.ilc.gibbs import sample_coupled, sample_independent
-from bilc.ilc.harmonic_data import reduce_maps
-from bilc.ilc.isotropic import Denoised, denoise
-from bilc.ilc.model import Model, fit_model
+from bilc.ilc.marginalise import coupled_modes, independent_modes
+from bilc.ilc.mask_response import geometry_of
+from bilc.ilc.recombine import combine
+from bilc.ilc.reduce import reduce_maps
 from bilc.ilc.residual import FIELD_LMAX
 from bilc.ilc.samples import GibbsSamples
-from bilc.ilc.sky import coupled_modes, independent_modes
+from bilc.support.types import Array
 
 _COUPLED_LMAX = 32  # the cost of treating modes jointly grows as its sixth power
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.ndimage import map_coordinates
 from scipy.special import logsumexp
 
-from bilc.core.errors import InputError
-from bilc.core.types import Array
+from bilc.support.errors import InputError
+from bilc.support.types import Array
 
 _QUANTILES = np.linspace(0.01, 0.99, 21)
 _MOST_SAMPLES = 20_000

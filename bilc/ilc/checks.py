@@ -8,13 +8,13 @@ import scipy.linalg
 from scipy.special import chdtr, chdtrc, ndtri
 
 from bilc.core.cmb import CMBSpectra
-from bilc.core.errors import UntrustworthyError
-from bilc.core.harmonics import ell_of, mode_power, span
-from bilc.core.types import Array
-from bilc.ilc.combinations import Combinations
-from bilc.ilc.harmonic_data import HarmonicData
-from bilc.ilc.isotropic import Denoised
-from bilc.ilc.model import Model
+from bilc.ilc.denoise_by_scale import Denoised
+from bilc.ilc.fit import Model
+from bilc.ilc.recombine import Combinations
+from bilc.ilc.reduce import HarmonicData
+from bilc.sphere.harmonics import ell_of, mode_power, span
+from bilc.support.errors import UntrustworthyError
+from bilc.support.types import Array
 
 _SIGMAS = 5
 _GALACTIC_E_TO_B = 12  # foregrounds have 2, or 6 in their extremes; the CMB has over 100

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bilc.core.types import Array
+from bilc.support.types import Array
 
 
 def convergence(cl: Array) -> tuple[float, float]:

@@ -11,11 +11,11 @@ import numpy as np
 import scipy.linalg
 from scipy.special import gammainc, gammaincinv
 
-from bilc.core.harmonics import ell_of, mode_power
-from bilc.core.progress import progress
-from bilc.core.types import Array
 from bilc.ilc.convergence import convergence
-from bilc.ilc.sky import CoupledModes, IndependentModes
+from bilc.ilc.marginalise import CoupledModes, IndependentModes
+from bilc.sphere.harmonics import ell_of, mode_power
+from bilc.support.progress import progress
+from bilc.support.types import Array
 
 MOST_STEPS = 320
 _BURN_IN, _ROUND = 10, 32

@@ -11,9 +11,9 @@ from math import isqrt
 import ducc0
 import numpy as np
 
-from bilc.core.grid import Grid, gauss_legendre_grid
-from bilc.core.harmonics import ell_of, from_modes, multipoles, scale
-from bilc.core.types import Array
+from bilc.sphere.grid import Grid, gauss_legendre_grid
+from bilc.sphere.harmonics import ell_of, from_modes, multipoles, scale
+from bilc.support.types import Array
 
 FIELD_LMAX = 64
 # The slope of C_l^g, against the template's last multipole. Where the template lacks small

@@ -5,10 +5,10 @@ from typing import Protocol
 
 import numpy as np
 
-from bilc.core.grid import healpix_grid
-from bilc.core.harmonics import from_modes, scale
-from bilc.core.types import Array
 from bilc.ilc.convergence import convergence
+from bilc.sphere.grid import healpix_grid
+from bilc.sphere.harmonics import from_modes, scale
+from bilc.support.types import Array
 
 
 class Likelihood(Protocol):

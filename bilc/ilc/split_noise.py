@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.optimize import nnls
 
-from bilc.core.errors import InputError
-from bilc.core.harmonics import cross_spectra
 from bilc.core.maps import ChannelMap
-from bilc.core.types import Array
+from bilc.sphere.harmonics import cross_spectra
+from bilc.support.errors import InputError
+from bilc.support.types import Array
 
 
 def split_noise(item: ChannelMap, alm: Array) -> Array:

@@ -11,7 +11,7 @@ import scipy.linalg
 from scipy.linalg import blas, lapack
 from scipy.optimize import nnls
 
-from bilc.core.types import Array
+from bilc.support.types import Array
 
 
 def times(covariance: Array, vectors: Array) -> Array:

@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from bilc.core.errors import InputError
-from bilc.core.fingerprint import fingerprint
-from bilc.core.types import Array
 from bilc.io.store import load_arrays, package_versions, save_arrays
+from bilc.support.errors import InputError
+from bilc.support.fingerprint import fingerprint
+from bilc.support.types import Array
 
 LARGEST_CACHE_BYTES = 10 * 2**30
 _ENTRIES = "*-" + "[0-9a-f]" * 32 + ".npz"

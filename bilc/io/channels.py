@@ -6,15 +6,15 @@ from typing import Annotated, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from bilc.core.errors import InputError
 from bilc.core.instrument import Channel
-from bilc.core.limits import MAX_CHANNELS
 from bilc.core.presets import INSTRUMENTS
 from bilc.core.seds import Bandpass
-from bilc.core.settings import InputPath, Settings, locate, parse, paths_relative_to
 from bilc.io.curves import read_bandpass, read_beam, read_spectrum
 from bilc.io.tables import read_table
 from bilc.io.yaml_file import read_yaml
+from bilc.support.errors import InputError
+from bilc.support.limits import MAX_CHANNELS
+from bilc.support.settings import InputPath, Settings, locate, parse, paths_relative_to
 
 _COLUMNS = ("frequency_ghz", "fwhm_arcmin", "depth_uk_arcmin", "knee", "knee_slope")
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bilc.core.errors import InputError, reading
 from bilc.core.seds import Bandpass
-from bilc.core.types import Array
 from bilc.io.tables import read_table
+from bilc.support.errors import InputError, reading
+from bilc.support.types import Array
 
 _LOWEST_GHZ, _HIGHEST_GHZ = 0.1, 5000
 

@@ -11,13 +11,13 @@ from typing import Any
 import ducc0
 import numpy as np
 
-from bilc.core.errors import InputError, reading
-from bilc.core.grid import nside_from_size
 from bilc.core.maps import UNSEEN, is_missing
-from bilc.core.resolution import nested_index, rotate_pixels
 from bilc.core.seds import Bandpass
-from bilc.core.types import Array
 from bilc.io.units import is_blank, to_uk_cmb
+from bilc.sphere.grid import nside_from_size
+from bilc.sphere.resolution import nested_index, rotate_pixels
+from bilc.support.errors import InputError, reading
+from bilc.support.types import Array
 
 _FRAMES = {
     **dict.fromkeys(("G", "GAL", "GALACTIC"), "G"),

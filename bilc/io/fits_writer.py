@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from bilc.core.grid import nside_from_size
-from bilc.core.types import Array
 from bilc.io.store import FORMAT_VERSION, atomic_path, package_versions
+from bilc.sphere.grid import nside_from_size
+from bilc.support.types import Array
 
 
 def write_map(

@@ -8,17 +8,9 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
-from bilc.core.errors import InputError
-from bilc.core.fingerprint import fingerprint
-from bilc.core.grid import nside_of
 from bilc.core.hits import relative_hits
 from bilc.core.instrument import Channel
-from bilc.core.limits import MAX_CHANNELS
 from bilc.core.maps import ChannelMap, Maps, clear_missing, combine_masks, is_missing
-from bilc.core.memory import keep_freed_memory
-from bilc.core.progress import progress
-from bilc.core.settings import InputPath, Settings, parse, paths_relative_to
-from bilc.core.types import Array
 from bilc.io.channels import ChannelEntry, to_channels
 from bilc.io.fits import (
     common_frame,
@@ -28,6 +20,14 @@ from bilc.io.fits import (
 )
 from bilc.io.store import FORMAT_VERSION
 from bilc.io.yaml_file import read_yaml
+from bilc.sphere.grid import nside_of
+from bilc.support.errors import InputError
+from bilc.support.fingerprint import fingerprint
+from bilc.support.limits import MAX_CHANNELS
+from bilc.support.memory import keep_freed_memory
+from bilc.support.progress import progress
+from bilc.support.settings import InputPath, Settings, parse, paths_relative_to
+from bilc.support.types import Array
 
 _LARGEST_KEPT_BYTES = 2**30  # larger observations are read again, one channel at a time
 

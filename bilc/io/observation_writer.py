@@ -7,12 +7,12 @@ import numpy as np
 
 from bilc.core.instrument import Channel
 from bilc.core.maps import Maps
-from bilc.core.progress import progress
-from bilc.core.types import Array
 from bilc.io.fits_writer import write_map
 from bilc.io.store import FORMAT_VERSION
 from bilc.io.table_writer import write_columns
 from bilc.io.yaml_file import write_yaml
+from bilc.support.progress import progress
+from bilc.support.types import Array
 
 
 def write_observation(path: str | Path, maps: Maps, keywords: dict[str, Any] | None = None) -> None:

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from bilc.core.bandpowers import Bandpowers, band_places, pairs
-from bilc.core.errors import InputError, reading
 from bilc.core.instrument import Channel
 from bilc.core.seds import Bandpass
-from bilc.core.types import Array
+from bilc.support.errors import InputError, reading
+from bilc.support.types import Array
 
 TEMPLATE_COLUMN = "template_cl"
 _GHZ_PER_UNIT = {"ghz": 1.0, "mhz": 1e-3, "hz": 1e-9}

@@ -5,11 +5,11 @@ from pathlib import Path
 import numpy as np
 
 from bilc.core.bandpowers import Bandpowers, pairs
-from bilc.core.errors import InputError
 from bilc.core.seds import Bandpass
-from bilc.core.types import Array
 from bilc.io.sacc_file import TEMPLATE_COLUMN
 from bilc.io.store import atomic_path
+from bilc.support.errors import InputError
+from bilc.support.types import Array
 
 
 def write_sacc(path: str | Path, spectra: Bandpowers) -> None:

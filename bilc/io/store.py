@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from bilc.core.errors import InputError
-from bilc.core.types import Array
+from bilc.support.errors import InputError
+from bilc.support.types import Array
 
 FORMAT_VERSION = 1
 

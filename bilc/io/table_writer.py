@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bilc.core.types import Array
 from bilc.io.store import atomic_path
+from bilc.support.types import Array
 
 
 def write_columns(path: Path, columns: Mapping[str, Array]) -> None:

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from bilc.core.errors import InputError, reading
-from bilc.core.types import Array
 from bilc.io.titles import column_order, named_among_more, require_quantities
+from bilc.support.errors import InputError, reading
+from bilc.support.types import Array
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!

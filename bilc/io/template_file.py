@@ -6,15 +6,15 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from bilc.core.errors import InputError
 from bilc.core.lensing_cuts import APODISATION_DEG, DEFAULT_LMAX, Cuts
-from bilc.core.limits import MAX_CHANNELS, MAX_LMAX
-from bilc.core.settings import InputPath, Settings, parse, paths_relative_to
 from bilc.core.tracers import TracerSpectra
-from bilc.core.types import Array
 from bilc.io.channels import ChannelEntry
 from bilc.io.tables import read_table
 from bilc.io.yaml_file import read_yaml
+from bilc.support.errors import InputError
+from bilc.support.limits import MAX_CHANNELS, MAX_LMAX
+from bilc.support.settings import InputPath, Settings, parse, paths_relative_to
+from bilc.support.types import Array
 
 
 class TemperatureEntry(ChannelEntry):

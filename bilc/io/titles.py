@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from bilc.core.errors import InputError
+from bilc.support.errors import InputError
 
 # How headers name the columns, the most specific first.
 _TITLES = {

@@ -2,8 +2,8 @@
 
 import re
 
-from bilc.core.errors import InputError
 from bilc.core.seds import Bandpass
+from bilc.support.errors import InputError
 
 _PREFIXES = {"": 1e6, "m": 1e3, "milli": 1e3, "u": 1.0, "mu": 1.0, "micro": 1.0, "n": 1e-3}
 _TEMPERATURE = re.compile(

@@ -6,8 +6,8 @@ from typing import Any
 
 import yaml
 
-from bilc.core.errors import InputError, reading
 from bilc.io.store import atomic_path
+from bilc.support.errors import InputError, reading
 
 
 class _Loader(yaml.SafeLoader):

@@ -8,10 +8,10 @@ import numpy as np
 from bilc.core.bandpowers import Bandpowers
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.instrument import Channel
-from bilc.core.types import Array
-from bilc.parametric.fit import Problem
+from bilc.inference.fit import Problem
 from bilc.parametric.foregrounds import FIDUCIAL, BandResponse, PowerLaw
 from bilc.parametric.likelihood import GaussianLikelihood
+from bilc.support.types import Array
 
 
 def field_amplitudes(

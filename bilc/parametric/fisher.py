@@ -7,11 +7,11 @@ import numpy as np
 from bilc.core.bandpowers import Bandpowers, pair_places, pairs
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.instrument import Channel
-from bilc.core.types import Array
 from bilc.parametric.fiducial import gentle_problem
 from bilc.parametric.foregrounds import Parameters
 from bilc.parametric.likelihood import GaussianLikelihood
 from bilc.parametric.model import BandpowerModel
+from bilc.support.types import Array
 
 _BLIND = 1e30  # the noise power of a channel whose beam has erased the sky
 

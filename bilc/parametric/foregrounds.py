@@ -7,7 +7,7 @@ import numpy as np
 
 from bilc.core.instrument import Channel
 from bilc.core.seds import DUST_PIVOT_GHZ, SYNC_PIVOT_GHZ, cmb_sed, dust_sed, sync_sed
-from bilc.core.types import Array
+from bilc.support.types import Array
 
 # Each value is a number, or an (n, 1) column for n points at once.
 Parameters = Mapping[str, Any]

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from bilc.core.errors import UntrustworthyError
-from bilc.core.types import Array
+from bilc.inference.fit import Problem
 from bilc.parametric.fiducial import fiducial_problem, gentle_problem
-from bilc.parametric.fit import Problem
 from bilc.parametric.foregrounds import FIDUCIAL
 from bilc.parametric.likelihood import GaussianLikelihood
+from bilc.support.errors import UntrustworthyError
+from bilc.support.types import Array
 
 # Non-Gaussian foregrounds raise chi-square by a tenth or so, and do r no harm.
 _TOLERANCE, _SIGMAS = 0.3, 6

@@ -8,10 +8,10 @@ from scipy.linalg import blas, lapack
 from threadpoolctl import ThreadpoolController
 
 from bilc.core.bandpowers import Bandpowers, pair_places, pairs
-from bilc.core.errors import InputError
-from bilc.core.types import Array
 from bilc.parametric.foregrounds import Parameters
 from bilc.parametric.model import BandpowerModel
+from bilc.support.errors import InputError
+from bilc.support.types import Array
 
 _LARGE = 3000  # bandpowers
 

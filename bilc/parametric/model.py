@@ -3,7 +3,6 @@
 import numpy as np
 
 from bilc.core.bandpowers import Bandpowers, pairs
-from bilc.core.types import Array
 from bilc.parametric.foregrounds import (
     FOREGROUND_PARAMETERS,
     MOMENT_PARAMETERS,
@@ -12,6 +11,7 @@ from bilc.parametric.foregrounds import (
     PowerLaw,
 )
 from bilc.parametric.moments import INDEX_LMAX, index_spectrum, index_variance, product_spectrum
+from bilc.support.types import Array
 
 _WINDOW_PRECISION = 1e-9
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bilc.core.correlation import Separations
-from bilc.core.types import Array
 from bilc.parametric.foregrounds import PIVOT_ELL
+from bilc.sphere.correlation import Separations
+from bilc.support.types import Array
 
 INDEX_LMAX = 383
 _AMPLITUDE_UNIT = 1e-6

@@ -13,12 +13,12 @@ import numpy as np
 from scipy.linalg import blas
 
 from bilc.core.bandpowers import pairs
-from bilc.core.grid import healpix_grid, nside_of
-from bilc.core.harmonics import cross_spectra
-from bilc.core.types import Array
 from bilc.power.coupling import scalar_kernel
 from bilc.power.estimator import Estimator
 from bilc.power.noise import NoiseModel
+from bilc.sphere.grid import healpix_grid, nside_of
+from bilc.sphere.harmonics import cross_spectra
+from bilc.support.types import Array
 
 _ROUNDING = 1e-11  # of a bandpower's variance
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bilc.core.edges import chords_to_edge
-from bilc.core.types import Array
+from bilc.sphere.masks import chords_to_edge
+from bilc.support.types import Array
 
 
 def apodise(mask: Array, degrees: float, margin_deg: float = 0.0) -> Array:

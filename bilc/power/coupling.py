@@ -4,11 +4,11 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from bilc.core.correlation import Separations
-from bilc.core.grid import healpix_grid, nside_of
-from bilc.core.harmonics import cross_spectra, spin_norm
-from bilc.core.types import Array
 from bilc.power.purification import term_factors, weight_derivatives
+from bilc.sphere.correlation import Separations
+from bilc.sphere.grid import healpix_grid, nside_of
+from bilc.sphere.harmonics import cross_spectra, spin_norm
+from bilc.support.types import Array
 
 
 def scalar_kernel(window_cl: Array, lmax: int) -> Array:

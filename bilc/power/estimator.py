@@ -8,14 +8,14 @@ import numpy as np
 
 from bilc.core.bandpowers import pairs
 from bilc.core.cmb import fiducial_spectra
-from bilc.core.draws import gaussian_alm
-from bilc.core.grid import healpix_grid, nside_of
-from bilc.core.harmonics import cross_spectra
 from bilc.core.maps import unmasked
-from bilc.core.types import Array
 from bilc.power.coupling import pure_coupling
 from bilc.power.purification import Purifier
 from bilc.power.weights import PixelWeights
+from bilc.sphere.draws import gaussian_alm
+from bilc.sphere.grid import healpix_grid, nside_of
+from bilc.sphere.harmonics import cross_spectra
+from bilc.support.types import Array
 
 _GUARD_MULTIPOLES = 30
 

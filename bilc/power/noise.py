@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bilc.core.bandpowers import pair_places
-from bilc.core.errors import InputError
-from bilc.core.grid import nside_of
 from bilc.core.hits import inverse_hits
 from bilc.core.maps import ChannelMap, unmasked
-from bilc.core.resolution import regrade
-from bilc.core.types import Array
 from bilc.power.coupling import pure_noise_spectra
 from bilc.power.estimator import Estimator
+from bilc.sphere.grid import nside_of
+from bilc.sphere.resolution import regrade
+from bilc.support.errors import InputError
+from bilc.support.types import Array
 
 _FINEST_NSIDE = 256
 

@@ -6,9 +6,9 @@ moves the two derivatives onto the weight, so that no E mode contributes.
 
 import numpy as np
 
-from bilc.core.grid import Grid
-from bilc.core.harmonics import alm_size, lmax_of, scale, spin_norm
-from bilc.core.types import Array
+from bilc.sphere.grid import Grid
+from bilc.sphere.harmonics import alm_size, lmax_of, scale, spin_norm
+from bilc.support.types import Array
 
 
 def term_factors(lmax: int) -> Array:

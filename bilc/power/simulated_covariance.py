@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from bilc.core.errors import InputError
-from bilc.core.grid import Grid
-from bilc.core.harmonics import from_modes, scale
-from bilc.core.rings import interpolate, observed_band, thinned_grid
-from bilc.core.types import Array
 from bilc.power.analytic_covariance import with_rounding
 from bilc.power.estimator import Estimator
 from bilc.power.noise import NoiseModel
 from bilc.power.purification import Purifier
+from bilc.sphere.grid import Grid
+from bilc.sphere.harmonics import from_modes, scale
+from bilc.sphere.rings import interpolate, observed_band, thinned_grid
+from bilc.support.errors import InputError
+from bilc.support.types import Array
 
 _WEIGHT_REACH = 48  # multipoles that the weights add to a map's band limit
 

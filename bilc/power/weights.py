@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bilc.core.beams import gaussian_beam
-from bilc.core.errors import InputError
-from bilc.core.grid import healpix_grid, nside_for, nside_of
-from bilc.core.harmonics import lmax_of, scale
 from bilc.core.maps import unmasked
-from bilc.core.resolution import analyse, regrade
-from bilc.core.types import Array
+from bilc.sphere.beams import gaussian_beam
+from bilc.sphere.grid import healpix_grid, nside_for, nside_of
+from bilc.sphere.harmonics import lmax_of, scale
+from bilc.sphere.resolution import analyse, regrade
+from bilc.support.errors import InputError
+from bilc.support.types import Array
 
 # As fractions of the apodisation length. Smoothing removes the pixel steps of a mask or a hit map,
 # which two derivatives would magnify; the margin keeps the smoothed weights inside the mask.

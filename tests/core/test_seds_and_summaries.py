@@ -5,8 +5,8 @@ from astropy.cosmology import Planck18
 from astropy.modeling.models import BlackBody
 from scipy import stats
 
-from bilc.core.posterior import summarise
 from bilc.core.seds import Bandpass, cmb_sed, dust_sed
+from bilc.inference.posterior import summarise
 
 
 @pytest.mark.parametrize("ghz", [30.0, 143.0, 545.0])

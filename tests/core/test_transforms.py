@@ -2,13 +2,13 @@ import healpy as hp
 import numpy as np
 import pytest
 
-from bilc.core import harmonics
-from bilc.core.beams import gaussian_beam, pixel_window
 from bilc.core.cmb import fiducial_spectra
-from bilc.core.draws import gaussian_alm
-from bilc.core.grid import gauss_legendre_grid, healpix_grid
 from bilc.core.hits import inverse_hits, relative_hits
-from bilc.core.resolution import analyse, regrade, rotate_pixels
+from bilc.sphere import harmonics
+from bilc.sphere.beams import gaussian_beam, pixel_window
+from bilc.sphere.draws import gaussian_alm
+from bilc.sphere.grid import gauss_legendre_grid, healpix_grid
+from bilc.sphere.resolution import analyse, regrade, rotate_pixels
 
 
 def random_alm(count, lmax):

@@ -3,23 +3,23 @@
 import numpy as np
 import pytest
 
-from bilc.core.errors import InputError
-from bilc.core.grid import healpix_grid
-from bilc.core.harmonics import cross_spectra, resize
-from bilc.core.random import Streams
-from bilc.core.settings import parse
 from bilc.delensing.coverage import survey_coverage
 from bilc.delensing.prediction import band_ratio, predict_spectra
 from bilc.delensing.template import lensing_bb
-from bilc.sky.footprint import lat_hits, sat_hits
-from bilc.workflow.template import lensed_sky
-from bilc.workflow.template.lensed_sky import lensed_cmb
-from bilc.workflow.template.settings import DelensingSettings
-from bilc.workflow.template.simulated import (
+from bilc.runs.template import lensed_sky
+from bilc.runs.template.lensed_sky import lensed_cmb
+from bilc.runs.template.settings import DelensingSettings
+from bilc.runs.template.simulated import (
     simulated_survey,
     simulated_template,
     template_spectrum,
 )
+from bilc.simulation.footprint import lat_hits, sat_hits
+from bilc.sphere.grid import healpix_grid
+from bilc.sphere.harmonics import cross_spectra, resize
+from bilc.support.errors import InputError
+from bilc.support.random import Streams
+from bilc.support.settings import parse
 
 LMAX = 800
 

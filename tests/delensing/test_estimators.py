@@ -6,20 +6,25 @@ import numpy as np
 import pytest
 
 from bilc.core.cmb import fiducial_spectra
-from bilc.core.correlation import Separations
-from bilc.core.draws import white_alm
-from bilc.core.grid import healpix_grid
-from bilc.core.harmonics import cross_spectra, resize, scale
 from bilc.core.lensing_cuts import Cuts
-from bilc.core.mixing import cholesky, diagonal, mix
 from bilc.core.presets import LENSING_INSTRUMENTS
-from bilc.core.rings import interpolate, thinned_grid
 from bilc.delensing.chain import masked_harmonics, reconstruct_kappa
 from bilc.delensing.coverage import Coverage
 from bilc.delensing.estimators import ESTIMATORS, cmb_matrix, quadratic_estimator
 from bilc.delensing.filters import design_reconstruction
 from bilc.delensing.response import response, variance
-from bilc.sky.lensing import deflected_pixels, lensed_polarisation, lensed_temperature, unlensed_sky
+from bilc.simulation.lensing import (
+    deflected_pixels,
+    lensed_polarisation,
+    lensed_temperature,
+    unlensed_sky,
+)
+from bilc.sphere.correlation import Separations
+from bilc.sphere.draws import white_alm
+from bilc.sphere.grid import healpix_grid
+from bilc.sphere.harmonics import cross_spectra, resize, scale
+from bilc.sphere.mixing import cholesky, diagonal, mix
+from bilc.sphere.rings import interpolate, thinned_grid
 
 LMAX = 384
 CUTS = Cuts(temperature=(60, LMAX), polarisation=(40, LMAX), kappa=(2, 200))

@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 
 from bilc.core.cmb import fiducial_spectra
-from bilc.core.draws import white_alm
-from bilc.core.harmonics import cross_spectra, resize
-from bilc.core.mixing import mix
-from bilc.core.random import Streams
-from bilc.core.rings import interpolate, thinned_grid
 from bilc.delensing.template import lensing_b_modes, lensing_bb
-from bilc.sky import tracers
-from bilc.workflow.template.lensed_sky import LensedSky
-from bilc.workflow.template.simulated import tracer_spectra
+from bilc.runs.template.lensed_sky import LensedSky
+from bilc.runs.template.simulated import tracer_spectra
+from bilc.simulation import tracers
+from bilc.sphere.draws import white_alm
+from bilc.sphere.harmonics import cross_spectra, resize
+from bilc.sphere.mixing import mix
+from bilc.sphere.rings import interpolate, thinned_grid
+from bilc.support.random import Streams
 
 
 def test_a_thinned_grid_is_exact():

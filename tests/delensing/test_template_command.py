@@ -6,18 +6,18 @@ import pytest
 import yaml
 
 import bilc
-from bilc.core.beams import ARCMIN, pixel_window
+from bilc.cli.template import template_command
 from bilc.core.cmb import fiducial_spectra
-from bilc.core.errors import InputError
-from bilc.core.harmonics import cross_spectra
-from bilc.core.random import Streams
 from bilc.core.seds import cmb_sed
 from bilc.delensing.prediction import band_ratio
 from bilc.io.curves import read_spectrum
-from bilc.sky.tracers import simulate_tracers
-from bilc.workflow.commands.template import template_command
-from bilc.workflow.template.lensed_sky import LensedSky
-from bilc.workflow.template.simulated import tracer_spectra
+from bilc.runs.template.lensed_sky import LensedSky
+from bilc.runs.template.simulated import tracer_spectra
+from bilc.simulation.tracers import simulate_tracers
+from bilc.sphere.beams import ARCMIN, pixel_window
+from bilc.sphere.harmonics import cross_spectra
+from bilc.support.errors import InputError
+from bilc.support.random import Streams
 
 NSIDE, LMAX = 256, 512
 BEAMS, DEPTH = (4.0, 12.0), 6.0

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import bilc
-from bilc.core.grid import healpix_grid
-from bilc.core.harmonics import resize, to_modes
 from bilc.core.seds import cmb_sed, dust_sed, sync_sed
-from bilc.core.settings import parse
-from bilc.workflow.simulation import Simulation
-from bilc.workflow.simulation_settings import SimulationSettings
+from bilc.simulation.settings import SimulationSettings
+from bilc.simulation.survey import Simulation
+from bilc.sphere.grid import healpix_grid
+from bilc.sphere.harmonics import resize, to_modes
+from bilc.support.settings import parse
 
 
 @pytest.mark.parametrize(

@@ -7,10 +7,9 @@ from oracles import exact_summary, plain_paper_chain
 from scipy.special import logsumexp
 
 import bilc
-from bilc.core.grid import gauss_legendre_grid
-from bilc.core.harmonics import from_modes, mode_multipoles, to_modes
 from bilc.ilc.bayesian import build_model
 from bilc.ilc.gibbs import sample_coupled
+from bilc.ilc.marginalise import CoupledModes
 from bilc.ilc.residual import (
     FIELD_LMAX,
     brightness,
@@ -19,7 +18,8 @@ from bilc.ilc.residual import (
     layer_spectrum,
     residual_covariance,
 )
-from bilc.ilc.sky import CoupledModes
+from bilc.sphere.grid import gauss_legendre_grid
+from bilc.sphere.harmonics import from_modes, mode_multipoles, to_modes
 
 SPECTRA = bilc.fiducial_spectra()
 

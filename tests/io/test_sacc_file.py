@@ -5,11 +5,11 @@ import pytest
 import sacc
 
 from bilc.core.bandpowers import Bandpowers
-from bilc.core.errors import InputError
 from bilc.core.instrument import Channel
 from bilc.core.seds import Bandpass, sync_sed
 from bilc.io.sacc_file import read_matching, read_sacc, require_replaceable
 from bilc.io.sacc_writer import write_sacc
+from bilc.support.errors import InputError
 
 
 @pytest.fixture

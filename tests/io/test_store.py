@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import bilc
-from bilc.core.fingerprint import fingerprint
-from bilc.core.settings import Settings
 from bilc.io import cache, store
 from bilc.io.cache import cached
+from bilc.support.fingerprint import fingerprint
+from bilc.support.settings import Settings
 
 
 def test_an_interrupted_write_keeps_the_old_file(tmp_path):

@@ -7,18 +7,18 @@ from scipy.stats import norm, uniform
 
 from bilc.core.bandpowers import Bandpowers
 from bilc.core.cmb import fiducial_spectra
-from bilc.core.errors import InputError
 from bilc.core.instrument import Channel
 from bilc.core.presets import INSTRUMENTS
+from bilc.inference.fit import Problem
+from bilc.inference.importance import sample_posterior
 from bilc.io.sacc_file import read_matching, read_sacc
 from bilc.parametric.fiducial import field_amplitudes, gentle_problem
 from bilc.parametric.fisher import sigma_r
-from bilc.parametric.fit import Problem
 from bilc.parametric.foregrounds import FIDUCIAL
-from bilc.parametric.importance import sample_posterior
 from bilc.parametric.likelihood import GaussianLikelihood, HamimecheLewisLikelihood
 from bilc.parametric.model import BandpowerModel
 from bilc.parametric.moments import product_spectrum
+from bilc.support.errors import InputError
 
 CMB = fiducial_spectra()
 EDGES = np.arange(32, 303, 30)

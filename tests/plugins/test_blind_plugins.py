@@ -9,8 +9,8 @@ from getdist import loadMCSamples
 
 import bilc
 from bilc.core.cmb import FIDUCIAL_COSMOLOGY
-from bilc.workflow.blind.sampling import gibbs_samples
-from bilc.workflow.blind.settings import run_settings
+from bilc.runs.blind.sampling import gibbs_samples
+from bilc.runs.blind.settings import run_settings
 
 ILC, TEMPLATES, LIKELIHOOD = (
     f"cobaya_plugins.{n}" for n in ("BayesianILC", "BModeTemplates", "BlackwellRao")

@@ -3,7 +3,7 @@ import pytest
 
 from bilc.power.estimator import Bins
 from bilc.power.weights import apodised_weights
-from bilc.sky.footprint import sat_hits
+from bilc.simulation.footprint import sat_hits
 
 
 @pytest.fixture(scope="session")

@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 
 from bilc.core.bandpowers import pairs
-from bilc.core.errors import InputError
 from bilc.core.instrument import Channel
 from bilc.core.maps import ChannelMap
 from bilc.core.seds import Bandpass
@@ -11,6 +10,7 @@ from bilc.power.estimator import Estimator
 from bilc.power.noise import noise_model
 from bilc.power.simulated_covariance import FiducialSimulator, sample_covariance
 from bilc.power.weights import apodised_weights
+from bilc.support.errors import InputError
 
 N_SIMULATION = 250
 

@@ -1,16 +1,16 @@
 import numpy as np
 import pytest
 
-from bilc.core.beams import gaussian_beam
 from bilc.core.cmb import fiducial_spectra
-from bilc.core.draws import gaussian_alm
-from bilc.core.errors import InputError
-from bilc.core.grid import healpix_grid
-from bilc.core.harmonics import cross_spectra, scale
 from bilc.power.apodisation import apodise
 from bilc.power.coupling import pure_noise_spectra
 from bilc.power.estimator import Bins, Estimator
 from bilc.power.weights import PixelWeights, apodised_weights
+from bilc.sphere.beams import gaussian_beam
+from bilc.sphere.draws import gaussian_alm
+from bilc.sphere.grid import healpix_grid
+from bilc.sphere.harmonics import cross_spectra, scale
+from bilc.support.errors import InputError
 
 # NaMaster 2.7 on `two_maps`, through benchmarks/cross_spectra_namaster.py with 3 iterations:
 # the bandpowers of the three pairs, and their windows applied to the lensing BB.

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import bilc
+from bilc.campaign import run
+from bilc.campaign.file import read_campaign
 from bilc.io.store import FORMAT_VERSION
 from bilc.parametric.foregrounds import FIDUCIAL
-from bilc.workflow.campaign import run
-from bilc.workflow.campaign.file import read_campaign
 
 CL = 1e-3 / np.maximum(np.arange(200.0), 1) ** 2
 

@@ -1,0 +1,122 @@
+"""Campaign files: a run file, and the cases that vary it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from bilc.campaign.outcome import Outcome
+from bilc.io.yaml_file import read_yaml
+from bilc.runs.run_file import overridden, plugin_options
+from bilc.runs.theory import TheorySettings
+from bilc.simulation.foregrounds import sky_stamps
+from bilc.support.errors import InputError
+from bilc.support.fingerprint import fingerprint
+from bilc.support.limits import MAX_REALISATIONS
+from bilc.support.settings import InputPath, Settings, parse, paths_relative_to
+
+_Count = Annotated[int, Field(ge=1, le=MAX_REALISATIONS)]
+_MODEL_BLOCKS = ("theory", "likelihood", "params", "prior")
+_ROUTES = {"CrossSpectra": "spectra", "BayesianILC": "blind"}
+
+
+class _Changes(Settings):
+    """Changes to a run file. `simulation` is short for that block of the route's plugin."""
+
+    simulation: dict[str, Any] | None = None
+    theory: dict[str, Any] | None = None
+    likelihood: dict[str, Any] | None = None
+    params: dict[str, Any] | None = None
+
+    def applied(self, run: dict[str, Any], source: Path) -> dict[str, Any]:
+        run = overridden(run, self.model_dump(include=set(_MODEL_BLOCKS), exclude_none=True))
+        if self.simulation is None:
+            return run
+        plugin = _plugin(run, source)
+        block = "theory" if plugin == "BayesianILC" else "likelihood"
+        return overridden(
+            run, {block: {f"cobaya_plugins.{plugin}": {"simulation": self.simulation}}}
+        )
+
+
+class _CaseEntry(_Changes):
+    run: InputPath | None = None
+    realisations: _Count | None = None
+
+
+class _CampaignFile(_Changes):
+    run: InputPath
+    realisations: _Count = 100
+    cases: Annotated[dict[str, _CaseEntry | None], Field(min_length=1)] | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """One run file, with its changes. `folders` are where its paths are looked up."""
+
+    name: str
+    run: dict[str, Any]
+    realisations: int
+    folders: tuple[Path, ...]
+
+    @property
+    def plugin(self) -> str:
+        return _plugin(self.run, self.name)
+
+    @property
+    def route(self) -> str:
+        return _ROUTES[self.plugin]
+
+    def realise(self, realisation: int) -> Outcome:
+        with paths_relative_to(*self.folders):
+            return import_module(f"bilc.campaign.{self.route}").realise(self.run, realisation)
+
+    def _module(self, name: str) -> ModuleType:
+        """Imported late, so that one route does not load the other."""
+        return import_module(f"bilc.runs.{self.route}.{name}")
+
+    def fingerprint(self) -> str:
+        """Checks the settings too, so that no campaign starts on a misspelt one."""
+        with paths_relative_to(*self.folders):
+            settings = self._module("settings").run_settings(self.run)
+            options = plugin_options(self.run, "BModeTemplates") or {}
+            templates = parse(TheorySettings, options, "BModeTemplates")
+        stamps = sky_stamps(settings.simulation.sky if settings.simulation else ())
+        return fingerprint(settings, templates, stamps, self.run.get("params"))
+
+    def path(self, folder: Path, realisation: int) -> Path:
+        return folder / "realisations" / f"{fingerprint(self.name)[:12]}-{realisation:05d}.npz"
+
+
+def _plugin(run: Mapping[str, Any], source: object) -> str:
+    used = [plugin for plugin in _ROUTES if plugin_options(run, plugin) is not None]
+    if len(used) != 1:
+        raise InputError(f"{source}: a campaign needs exactly one of {' and '.join(_ROUTES)}")
+    return used[0]
+
+
+def read_campaign(path: Path, realisations: int | None = None) -> list[Case]:
+    """A campaign file, or a plain run file as a campaign of one case."""
+    content = read_yaml(path)
+    content = {"run": path.name} if "run" not in content and "likelihood" in content else content
+    with paths_relative_to(path.parent):
+        campaign = parse(
+            _CampaignFile,
+            content | ({"realisations": realisations} if realisations is not None else {}),
+            path,
+        )
+    cases = []
+    for name, given in (campaign.cases or {campaign.run.stem: None}).items():
+        entry = given or _CaseEntry()
+        run_file = entry.run or campaign.run
+        run = {
+            block: value for block, value in read_yaml(run_file).items() if block in _MODEL_BLOCKS
+        }
+        run = entry.applied(campaign.applied(run, run_file), run_file)
+        count = min(entry.realisations or campaign.realisations, realisations or MAX_REALISATIONS)
+        cases.append(Case(name, run, count, (Path(), path.parent, run_file.parent)))
+    return cases

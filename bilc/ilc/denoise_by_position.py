@@ -1,0 +1,115 @@
+"""Denoising the faint foreground rows, differently in each part of the sky.
+
+A regression on noisy rows shrinks the weights and leaves foreground behind. Regressing on each
+row's Wiener estimate does not, and it brings in the row's noise only where the Galaxy is bright
+enough to be worth it.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from bilc.ilc.mask_response import Geometry
+from bilc.ilc.recombine import Combinations
+from bilc.ilc.variance import Precision, expand, improve, times, total
+from bilc.sphere.harmonics import span
+from bilc.support.types import Array
+
+_NOISELESS_POWER = 100  # brighter rows gain too little from a filter
+_ISOTROPIC_SLOPE = -2.5
+_CONVERGED = 1.0  # in ln L; a filter need not be the very best
+_MOST_ITERATIONS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class FilteredRows:
+    """The rows of `Combinations` as data, less the noise that the CMB-free ones reveal.
+
+    Attributes
+    ----------
+    rows
+        (n, n_data).
+    passed
+        For each filtered row, the covariance of its unit noise that is left.
+    """
+
+    combinations: Combinations
+    geometry: Geometry
+    rows: Array
+    passed: Mapping[int, Array]
+
+    @property
+    def data(self) -> Array:
+        return self.rows[-1]
+
+    @property
+    def regressors(self) -> Array:
+        return self.rows[self.combinations.n_null : -1]
+
+    def noise(self, amounts: Array) -> Array:
+        """The cleaned data's noise covariance, with the foreground that the filters miss."""
+        reaching = self._reaching(amounts)
+        whole = np.linalg.norm(reaching[:, self._unfiltered()], axis=1)
+        terms = [self.geometry.scaled(self.geometry.unit_noise(), whole)]
+        terms += [self.geometry.scaled(left, reaching[:, row]) for row, left in self.passed.items()]
+        return total(terms, np.ones(len(terms))) if self.passed else terms[0]
+
+    def noise_power(self, amounts: Array) -> float:
+        """The mean of that covariance's diagonal, near enough and much sooner."""
+        power = np.mean(self._reaching(amounts)[self.geometry.ell] ** 2, axis=0)
+        unit = _mean_diagonal(self.geometry.unit_noise())
+        filtered = sum(power[row] * _mean_diagonal(left) for row, left in self.passed.items())
+        return float(unit * power[self._unfiltered()].sum() + filtered)
+
+    def _reaching(self, amounts: Array) -> Array:
+        return self.combinations.cleaning_weights(amounts) @ self.combinations.noise_factor
+
+    def _unfiltered(self) -> list[int]:
+        return [
+            row for row in range(self.combinations.n_null, len(self.rows)) if row not in self.passed
+        ]
+
+
+def _mean_diagonal(covariance: Array) -> float:
+    return float(np.mean(covariance if covariance.ndim == 1 else covariance.diagonal()))
+
+
+def filter_rows(
+    combinations: Combinations, geometry: Geometry, residuals: Mapping[int, Array]
+) -> FilteredRows:
+    """Each faint row is taken to be a residual of the brighter ones, whose shapes are given."""
+    ell, modes = geometry.ell, span(2, geometry.lmax)
+    rows = combinations.modes[:, 1, modes].copy()
+    whitened = combinations.whitened[:, 1, modes]
+    for row in range(combinations.n_null):
+        rows -= combinations.noise_in_rows(row, whitened[row], ell)
+    passed = {}
+    isotropic = geometry.sky_covariance(np.maximum(np.arange(ell[-1] + 1.0), 1) ** _ISOTROPIC_SLOPE)
+    for row in combinations.foreground_rows:
+        if combinations.power[row] < _NOISELESS_POWER:
+            whitening = 1 / combinations.noise_factor[:, row, row]
+            shapes = [isotropic, *(shape for source, shape in residuals.items() if source > row)]
+            if np.ptp(whitening[ell]) > 0.1 * whitening[ell].max():
+                shapes = [geometry.scaled(shape, whitening) for shape in shapes]
+            noise, passed[row] = _wiener(
+                geometry.compress(whitened[row]), geometry.unit_noise(), shapes
+            )
+            rows -= combinations.noise_in_rows(row, geometry.expand(noise), ell)
+    return FilteredRows(combinations, geometry, geometry.compress(rows), passed)
+
+
+def _wiener(data: Array, noise: Array, shapes: list[Array]) -> tuple[Array, Array]:
+    """The expected noise in `data`, and the covariance about it, once the shapes are fitted."""
+    excess = max(np.mean(data**2) - _mean_diagonal(noise), 0.1)
+    amplitudes = np.array([excess / len(shapes) / _mean_diagonal(shape) for shape in shapes])
+    amplitudes[0] *= 0.1
+    for _ in range(_MOST_ITERATIONS):
+        precision = Precision.of(
+            total([noise, *shapes], [1, *amplitudes]), np.zeros((0, data.size))
+        )
+        amplitudes, gain = improve(*expand(data, shapes, amplitudes, precision))
+        if gain < _CONVERGED:
+            break
+    revealing = times(noise, precision.matrix())
+    return data @ revealing, total([noise], [1]) - times(noise, revealing.T)

@@ -1,0 +1,101 @@
+"""The channels, recombined into one map with the CMB and the rest without it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.linalg
+
+from bilc.ilc.reduce import HarmonicData
+from bilc.sphere.harmonics import ell_of, mode_multipoles, mode_power, span
+from bilc.support.types import Array
+
+_SORTING_LMAX = 32  # foregrounds stand out most on large scales
+_NOISIEST_MODES = 1.5  # over the quietest; past that a beam or 1/f noise would hide faint rows
+
+
+@dataclass(frozen=True, eq=False)
+class Combinations:
+    """CMB-free combinations from the faintest to the brightest, and last the least noisy CMB map.
+
+    Attributes
+    ----------
+    weights
+        (n, n_channel). The CMB-free rows have unit noise; the last row sums to 1.
+    power
+        B-mode power of each CMB-free row, in units of its noise.
+    n_null
+        How many rows, the first ones, show nothing but noise.
+    """
+
+    data: HarmonicData
+    weights: Array
+    power: Array
+    n_null: int
+
+    @property
+    def foreground_rows(self) -> range:
+        return range(self.n_null, self.power.size)
+
+    @cached_property
+    def modes(self) -> Array:
+        """(n, 2, n_mode): E and B of each row."""
+        return np.tensordot(self.weights, self.data.modes, 1)
+
+    @cached_property
+    def noise_factor(self) -> Array:
+        """(reach + 1, n, n): the Cholesky factor of the rows' noise at each l.
+
+        It is diagonal if all channels' noise has one shape. Otherwise, its order means that a
+        row takes in only the foregrounds of fainter rows when the noise is made independent.
+        """
+        return np.linalg.cholesky((self.weights * self.data.noise.T[:, None]) @ self.weights.T)
+
+    @cached_property
+    def whitened(self) -> Array:
+        """The CMB-free `modes`, with independent noise of unit power."""
+        count = self.power.size
+        inverse = np.linalg.inv(self.noise_factor[:, :count, :count])
+        blocks = [
+            np.tensordot(matrix, self.modes[:count, :, span(ell, ell)], 1)
+            for ell, matrix in enumerate(inverse)
+        ]
+        return np.concatenate(blocks, axis=-1)
+
+    def noise_in_rows(self, row: int, noise: Array, ell: Array) -> Array:
+        """(n, n_mode): what `noise` in the whitened `row` adds to each row."""
+        return self.noise_factor[ell, :, row].T * noise
+
+    def template(self, row: int) -> Array:
+        """The foreground in a row, as E and B modes with the noise filtered out."""
+        noise = self.data.fsky * np.sum(self.noise_factor[:, row] ** 2, axis=1)
+        power = mode_power(self.modes[row]).mean(axis=0)
+        return (
+            self.modes[row]
+            * (1 - noise / np.maximum(power, noise))[mode_multipoles(self.data.reach)]
+        )
+
+    def cleaning_weights(self, amplitudes: Array) -> Array:
+        """Over the rows: the CMB map less `amplitudes` times the foreground rows."""
+        return np.concatenate([np.zeros(self.n_null), -amplitudes, [1.0]])
+
+
+def combine(data: HarmonicData) -> Combinations:
+    """Principal components of the CMB-free B modes, measured against their noise."""
+    lmax = min(data.reach, _SORTING_LMAX)
+    ell = ell_of(2, lmax)
+    shape = np.mean(data.noise[:, ell] / data.noise[:, lmax, None], axis=0)
+    damping = np.minimum(_NOISIEST_MODES * shape.min() / shape, 1)
+    noise = damping * data.noise[:, ell]
+    response = 1 / np.sqrt(noise.mean(axis=1))
+    free = scipy.linalg.null_space(response[None]).T * response
+    modes = free @ data.modes[:, 1, span(2, lmax)] * np.sqrt(damping)
+    # Foregrounds can outshine the noise by 1e9, so their square is never formed.
+    directions, singular, _ = np.linalg.svd(modes, full_matrices=False)
+    power = singular[::-1] ** 2 / (ell.size * data.fsky)
+    weights = np.vstack([directions.T[::-1] @ free, response**2 / (response @ response)])
+    # The largest power that noise alone gives (Marchenko and Pastur), with a margin.
+    shape = (response[:, None] ** 2 * noise).mean(axis=0)
+    independent = data.independent_fraction * shape.sum() ** 2 / (shape @ shape)
+    edge = (1 + np.sqrt(power.size / independent) + 1.5 / np.sqrt(independent)) ** 2
+    return Combinations(data, weights, power, int(np.sum(power < edge)))

@@ -1,0 +1,150 @@
+"""Maps reduced to what the blind route reads: large-scale E and B modes, and their noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bilc.core.hits import HITS_NSIDE, inverse_hits
+from bilc.core.maps import ChannelMap, Maps, combine_masks, unmasked
+from bilc.ilc.split_noise import split_noise
+from bilc.sphere.grid import healpix_grid, nside_of
+from bilc.sphere.harmonics import scale, to_modes
+from bilc.sphere.resolution import analyse, regrade
+from bilc.support.errors import InputError
+from bilc.support.limits import MAX_MASKED_LMAX
+from bilc.support.progress import progress
+from bilc.support.types import Array
+
+_FEWEST_HITS = 0.02  # of the mean; the noise of such pixels would swamp their neighbours
+_FAINTEST_BEAM = 0.1  # past lmax, modes are read only while the beams stay above this
+_PATTERN_NSIDE = 128
+
+
+@dataclass(frozen=True, eq=False)
+class HarmonicData:
+    """Real modes of every channel, with the beams divided out.
+
+    Attributes
+    ----------
+    modes
+        (n_channel, 2, (reach + 1)^2): E and B of the masked maps. Those past `lmax` serve only
+        to model and test the foregrounds.
+    noise
+        (n_channel, reach + 1): N_l, averaged over the unmasked sky.
+    mask
+        The pixels that were used, or None for all.
+    noise_pattern
+        Relative noise variance over the sky, with a mean of 1 where unmasked, or None if even.
+    transfer
+        The channels' typical beam and pixel window, as far as the pixels resolve it.
+    """
+
+    names: tuple[str, ...]
+    lmax: int
+    modes: Array
+    noise: Array
+    mask: Array | None
+    noise_pattern: Array | None
+    transfer: Array
+
+    @property
+    def reach(self) -> int:
+        return self.noise.shape[1] - 1
+
+    @property
+    def fsky(self) -> float:
+        return 1.0 if self.mask is None else float(self.mask.mean())
+
+    @property
+    def independent_fraction(self) -> float:
+        """The share of the noise modes that count as independent."""
+        if self.noise_pattern is None:
+            return self.fsky
+        return self.fsky**2 / float(np.mean(self.noise_pattern**2))
+
+
+def reduce_maps(maps: Maps, lmax: int, wanted_reach: int) -> HarmonicData:
+    """Read each channel once."""
+    require_limits(maps, lmax)
+    reach = max(lmax, min(_reach(item, wanted_reach) for item in maps.channel_maps))
+    nside = min(item.nside for item in maps.channel_maps)
+    mask = _used_pixels(maps, nside)
+    fsky = 1.0 if mask is None else mask.mean()
+    kept = regrade(np.ones(12) if mask is None else mask, min(nside, HITS_NSIDE))
+    modes, noise, patterns = [], [], []
+    for item in progress(maps.channel_maps, "harmonic transforms"):
+        alm = scale(_transform(item, mask, reach), 1 / item.transfer(reach))
+        pattern = _noise_pattern(item, kept)
+        level = 1.0 if pattern is None else pattern.mean() / fsky
+        modes.append(to_modes(alm.mean(axis=0)))
+        has_model = item.channel.has_noise_model
+        noise.append(level * item.sky_noise(reach) if has_model else split_noise(item, alm) / fsky)
+        patterns.append(None if pattern is None else pattern / level)
+    shares = 1 / np.array(noise)[:, lmax]
+    shares /= shares.sum()
+    return HarmonicData(
+        tuple(channel.name for channel in maps.channels),
+        lmax,
+        np.array(modes),
+        np.array(noise),
+        mask,
+        _mean_pattern(patterns, shares, kept),
+        _typical_transfer(maps, shares, lmax, nside, mask is not None),
+    )
+
+
+def require_limits(maps: Maps, lmax: int) -> None:
+    for item in maps.channel_maps:
+        item.require_lmax(lmax)
+    if lmax > MAX_MASKED_LMAX and _used_pixels(maps, nside=1) is not None:
+        raise InputError(f"lmax {lmax} is above the limit of {MAX_MASKED_LMAX} for a masked sky")
+
+
+def _reach(item: ChannelMap, wanted: int) -> int:
+    tables = (item.channel.beam_table, item.channel.noise_table)
+    last = min(wanted, 2 * item.nside, *(table.size - 1 for table in tables if table is not None))
+    return int(np.sum(np.minimum.accumulate(item.transfer(last)[2:]) >= _FAINTEST_BEAM)) + 1
+
+
+def _used_pixels(maps: Maps, nside: int) -> Array | None:
+    distinct = {id(item.hits): item.hits for item in maps.channel_maps if item.hits is not None}
+    deep = [hits > _FEWEST_HITS * hits[hits > 0].mean() for hits in distinct.values()]
+    mask = combine_masks(maps.mask, combine_masks(*deep))
+    used = None if mask is None else unmasked(mask, nside)
+    return None if used is None or used.all() else used
+
+
+def _transform(item: ChannelMap, mask: Array | None, lmax: int) -> Array:
+    if mask is None:
+        return analyse(np.asarray(item.load(), float), 2, lmax)
+    kept = np.where(unmasked(mask, item.nside), item.load(), 0)
+    return healpix_grid(item.nside).quadrature(kept, 2, lmax)
+
+
+def _noise_pattern(item: ChannelMap, kept: Array) -> Array | None:
+    if item.hits is None:
+        return None
+    inverse = inverse_hits(regrade(item.hits, min(item.nside, HITS_NSIDE)))
+    return regrade(regrade(inverse, nside_of(kept)) * kept, min(nside_of(kept), _PATTERN_NSIDE))
+
+
+def _mean_pattern(patterns: list[Array | None], shares: Array, kept: Array) -> Array | None:
+    if all(pattern is None for pattern in patterns):
+        return None
+    even = regrade(kept, min(nside_of(kept), _PATTERN_NSIDE))
+    return shares @ np.array([even if pattern is None else pattern for pattern in patterns])
+
+
+def _typical_transfer(maps: Maps, shares: Array, lmax: int, nside: int, masked: bool) -> Array:
+    tables = [c.beam_table.size - 1 for c in maps.channels if c.beam_table is not None]
+    transfers = np.array(
+        [item.transfer(min([3 * nside - 1, *tables])) for item in maps.channel_maps]
+    )
+    typical = shares @ transfers
+    for item, ratio in zip(maps.channel_maps, transfers[:, lmax] / typical[lmax]):
+        if masked and not 0.8 < ratio < 1.25:  # a mask and a beam do not commute
+            raise InputError(
+                f"{item.source}: its beam at l = {lmax} is {ratio:.2f} times the others'. With a "
+                "mask they must agree to 20%: lower lmax, or smooth the maps to one beam"
+            )
+    return typical

@@ -1,0 +1,1 @@
+"""Priors, best fits, quadrature, importance sampling and summaries."""

@@ -1,0 +1,1 @@
+"""Simulated skies and their observation: the only package that knows the truth."""

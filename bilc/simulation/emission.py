@@ -1,0 +1,44 @@
+"""Foreground emission on a grid, and its integral over bandpasses."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bilc.core.seds import Bandpass
+from bilc.sphere.grid import Grid
+from bilc.sphere.harmonics import alm_size, resize
+from bilc.support.progress import progress
+from bilc.support.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Emission:
+    """`at(ghz)` gives Galactic Q and U in uK_RJ on `grid`, which resolves l up to `lmax`."""
+
+    grid: Grid
+    lmax: int
+    at: Callable[[float], Array]
+
+    def band_alm(self, bands: Sequence[Bandpass], lmax: int) -> Array:
+        """E and B in uK_CMB, as (n_band, 2, n_alm)."""
+        alm = np.zeros((len(bands), 2, alm_size(lmax)), complex)
+        for i, band in enumerate(progress(bands, "foregrounds")):
+            qu = np.zeros((2, self.grid.n_pixel))
+            for ghz, weight in zip(*_few_frequencies(band)):
+                qu += weight * self.at(ghz)
+            alm[i] = resize(self.grid.quadrature(qu, 2, min(lmax, self.lmax)), lmax)
+        return alm
+
+
+def _few_frequencies(band: Bandpass, count: int = 10) -> tuple[Array, Array]:
+    """Nodes and weights that integrate any smooth SED as the whole bandpass does."""
+    if band.ghz.size <= count:
+        return band.ghz, band.weights
+    chebyshev = np.polynomial.chebyshev
+    low, high = np.log(band.ghz[[0, -1]])
+    nodes = chebyshev.chebpts1(count)
+    samples = 2 * (np.log(band.ghz) - low) / (high - low) - 1
+    moments = band.weights @ chebyshev.chebvander(samples, count - 1)
+    weights = np.linalg.solve(chebyshev.chebvander(nodes, count - 1).T, moments)
+    return np.exp(low + (nodes + 1) / 2 * (high - low)), weights

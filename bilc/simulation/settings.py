@@ -1,0 +1,81 @@
+"""The `simulation:` block."""
+
+import re
+from math import isqrt
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    model_validator,
+)
+
+from bilc.core.presets import DEPTH_FSKY
+from bilc.io.channels import load_instrument
+from bilc.io.fits import frame_code
+from bilc.simulation.foregrounds import ExtrapolationFiles
+from bilc.simulation.galaxy import GalaxySettings
+from bilc.support.limits import MAX_LMAX, MAX_NSIDE, MAX_SIMULATED_MODES
+from bilc.support.settings import InputPath, Settings, locate
+
+
+def _sky_names(sky: Any) -> Any:
+    """Accept `d1s1` and `[d1, s1]` alike."""
+    if not isinstance(sky, str):
+        return sky
+    return re.findall(r"[a-z]+\d+", sky) if re.fullmatch(r"([a-z]+\d+)+", sky) else [sky]
+
+
+def _path_unless_named(hits: str | Path) -> str | Path:
+    return hits if hits in (None, "satellite", "so_sat") else locate(str(hits))
+
+
+class SimulationSettings(Settings):
+    """docs/simulations.md defines the keys."""
+
+    instrument: Annotated[tuple[Any, ...], BeforeValidator(load_instrument)] = Field(
+        "pico6", validate_default=True
+    )  # type: ignore[assignment]
+    bandpasses: tuple[InputPath, ...] | None = None
+    bandwidth: Annotated[float, Field(ge=0, le=1)] = 0.0
+    sky: Annotated[tuple[str, ...], BeforeValidator(_sky_names)] = ("embedded",)
+    galaxy: GalaxySettings = GalaxySettings()
+    extrapolated: ExtrapolationFiles | None = None
+    r: NonNegativeFloat
+    A_lens: NonNegativeFloat = 1.0
+    seed: NonNegativeInt
+    realisation: NonNegativeInt = 0
+    nside: Annotated[int, Field(ge=4, le=MAX_NSIDE)] = 64
+    sky_lmax: Annotated[int, Field(ge=8, le=MAX_LMAX)] | None = None
+    smoothed_to_arcmin: PositiveFloat | None = None
+    splits: Annotated[int, Field(ge=1, le=16)] = 1
+    hits: Annotated[Any, AfterValidator(_path_unless_named)] = None
+    depth_fsky: Annotated[float, Field(gt=0, le=1)] | None = None
+    mask: InputPath | None = None
+    fsky: Annotated[float, Field(gt=0, le=1)] = 1.0
+    frame: Annotated[str, AfterValidator(frame_code)] = "G"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _survey_area_of_preset(cls, data: Any) -> Any:
+        preset = data.get("instrument") if isinstance(data, dict) else None
+        fsky = DEPTH_FSKY.get(preset.lower()) if isinstance(preset, str) else None
+        return {"depth_fsky": fsky, **data} if fsky else data
+
+    @model_validator(mode="after")
+    def _fits_in_memory(self) -> Self:
+        highest = isqrt(MAX_SIMULATED_MODES // len(self.instrument)) - 1
+        if self.lmax > highest:
+            raise ValueError(
+                f"with {len(self.instrument)} channels, sky_lmax must be {highest} or less"
+            )
+        return self
+
+    @property
+    def lmax(self) -> int:
+        return self.sky_lmax or min(3 * self.nside - 1, MAX_LMAX)

@@ -1,1 +1,0 @@
-"""Simulated skies and their observation."""

@@ -1,0 +1,1 @@
+"""Grids, transforms, Wigner functions, masks and resolution."""

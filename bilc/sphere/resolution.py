@@ -1,0 +1,94 @@
+"""HEALPix maps to harmonics, and scalar maps from one resolution or frame to another."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import ducc0
+import numpy as np
+
+from bilc.sphere.grid import healpix_grid, nside_of
+from bilc.sphere.harmonics import resize
+from bilc.support.types import Array
+
+_BLOCK = 2**17
+
+
+def analyse(maps: Array, spin: int, lmax: int) -> Array:
+    """Coefficients of full-sky HEALPix maps, for lmax <= 2 Nside.
+
+    HEALPix has no exact quadrature, and E modes that alias into B would outshine them. Coarse
+    maps are therefore fitted with every multipole that they can hold.
+    """
+    nside = nside_of(maps)
+    grid = healpix_grid(nside)
+    if nside > 128:
+        fitted, iterations = lmax, int(8 * lmax > nside)
+    else:
+        fitted, iterations = max(lmax, min(3 * nside - 1, 6 * lmax)), 3 if nside <= 32 else 1
+    alm = grid.quadrature(maps, spin, fitted)
+    for _ in range(iterations):
+        alm += grid.quadrature(maps - grid.synthesis(alm, spin), spin, fitted)
+    return resize(alm, lmax)
+
+
+def regrade(values: Array, nside: int) -> Array:
+    """Average or repeat the pixels of a scalar map, such as a mask or hits. Not for Q and U."""
+    old = nside_of(values)
+    if old == nside:
+        return values
+    if values.size == 12 and values.min() == values.max():
+        return np.full(12 * nside**2, values[0])
+    if nside > old:
+        return values[_parents(old, nside)[0]]
+    parents, counts = _parents(nside, old)
+    sums = np.zeros(counts.size)
+    for block in _blocks(values.size):
+        first = parents[block].min()  # a block of rings has few parents
+        part = np.bincount(parents[block] - first, values[block])
+        sums[first : first + part.size] += part
+    return sums / counts
+
+
+@lru_cache(maxsize=3)
+def _parents(coarse: int, fine: int) -> tuple[Array, Array]:
+    """The coarse pixel of each fine one, and the number of fine pixels in each coarse one."""
+    parents = _mapped(fine, lambda pixels: _pixels(coarse).ang2pix(_pixels(fine).pix2ang(pixels)))
+    divides = fine % coarse == 0
+    return parents, np.full(12 * coarse**2, (fine // coarse) ** 2) if divides else np.bincount(
+        parents
+    )
+
+
+def rotate_pixels(values: Array, source: str, target: str) -> Array:
+    """A scalar map in another frame, from the nearest pixel, so that zeros stay exact."""
+    return values if source == target else values[_origins(nside_of(values), source, target)]
+
+
+@lru_cache(maxsize=1)
+def _origins(nside: int, source: str, target: str) -> Array:
+    import healpy
+
+    backwards, base = healpy.Rotator(coord=[target, source]).mat, _pixels(nside)
+    return _mapped(nside, lambda pixels: base.vec2pix(base.pix2vec(pixels) @ backwards.T))
+
+
+@lru_cache(maxsize=1)
+def nested_index(nside: int) -> Array:
+    """The NESTED number of each RING pixel."""
+    return _mapped(nside, _pixels(nside).ring2nest)
+
+
+def _mapped(nside: int, function: Callable[[Array], Array]) -> Array:
+    """One pixel number for each pixel, in blocks, as temporaries at Nside 2048 take gigabytes."""
+    result = np.empty(12 * nside**2, np.int32)
+    for block in _blocks(result.size):
+        result[block] = function(np.arange(block.start, block.stop))
+    return result
+
+
+def _blocks(size: int) -> list[slice]:
+    return [slice(start, min(start + _BLOCK, size)) for start in range(0, size, _BLOCK)]
+
+
+def _pixels(nside: int) -> ducc0.healpix.Healpix_Base:
+    return ducc0.healpix.Healpix_Base(nside, "RING")

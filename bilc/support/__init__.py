@@ -1,0 +1,1 @@
+"""Errors, limits, settings, fingerprints, random streams and processes: no physics."""

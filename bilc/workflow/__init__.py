@@ -1,1 +1,0 @@
-"""Settings, realisations, campaigns and figures."""

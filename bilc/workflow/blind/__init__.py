@@ -1,1 +1,0 @@
-"""The blind route, from settings to samples and a posterior."""

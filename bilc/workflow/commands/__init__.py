@@ -1,1 +1,0 @@
-"""One module for each `bilc` command. Each returns the text to print."""

@@ -1,1 +1,0 @@
-"""The cross-spectrum route, from settings to bandpowers and a likelihood."""

@@ -1,1 +1,0 @@
-"""Lensing templates, from files or from a simulation."""

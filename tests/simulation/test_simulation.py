@@ -1,0 +1,103 @@
+from urllib.error import URLError
+
+import healpy as hp
+import numpy as np
+import pytest
+from scipy.stats import kurtosis
+
+import bilc
+from bilc.core.seds import Bandpass, cmb_sed
+from bilc.simulation.pysm import pysm_emission
+from bilc.simulation.settings import SimulationSettings
+from bilc.simulation.survey import Simulation
+from bilc.sphere.grid import healpix_grid
+from bilc.sphere.harmonics import cross_spectra
+from bilc.sphere.resolution import analyse
+from bilc.support.settings import parse
+
+PIVOTS = [{"frequency_ghz": ghz, "fwhm_arcmin": 0, "depth_uk_arcmin": 1} for ghz in (23, 353)]
+
+
+def simulation(**settings):
+    return Simulation(
+        parse(SimulationSettings, {"r": 0, "seed": 0, "nside": 32} | settings, "test")
+    )
+
+
+def test_noise_has_the_stated_depth_in_every_part_of_the_sky():
+    item = bilc.simulate_maps(r=0, seed=0, nside=32, splits=2, hits="satellite").channel_maps[0]
+    noise = np.subtract(*item.load()) / 2 * np.sqrt(item.hits)
+    power = cross_spectra(analyse(noise, 2, 64))[1, 1, 20:].mean()
+    assert power == pytest.approx(np.radians(2.09 / 60) ** 2, rel=0.07)
+
+
+def test_a_change_of_sky_keeps_the_cmb_and_the_noise():
+    first, second = (simulation(sky=sky) for sky in ("none", "embedded"))
+    maps = [s.observe(s.cmb(), None).channel_maps[0] for s in (first, second)]
+    difference = analyse(maps[1].load()[0] - maps[0].load()[0], 2, 32)
+    wanted = cross_spectra(second.foregrounds()[0])[1, 1, 2:33] * maps[0].transfer(32)[2:] ** 2
+    assert np.allclose(cross_spectra(difference)[1, 1, 2:], wanted, rtol=0.01)
+
+
+def test_the_embedded_galaxy_has_a_bright_plane_and_realistic_power():
+    alm = simulation(instrument=PIVOTS, nside=64).foregrounds()
+    height = np.abs(hp.pix2vec(64, np.arange(12 * 64**2))[2])
+    window = np.clip((height - 0.5) / 0.15, 0, 1)
+    for (q, u), (low, high) in zip(healpix_grid(64).synthesis(alm, 2), [(0.8, 4), (10, 50)]):
+        assert q[height < 0.05].std() > 5 * q[height > 0.7].std()
+        assert kurtosis(q) > 5
+        cl = hp.anafast([0 * q, q * window, u * window], lmax=90)[2] / np.mean(window**2)
+        assert low < cl[70:].mean() * 80 * 81 / (2 * np.pi) < high
+
+
+@pytest.mark.parametrize(("sky", "components"), [("embedded", 2), ("embedded_varying", 6)])
+def test_only_varying_seds_raise_the_rank(sky, components):
+    singular = np.linalg.svd(simulation(sky=sky, nside=8).foregrounds()[:, 1], compute_uv=False)
+    assert np.sum(singular > 1e-11 * singular[0]) == components
+
+
+def test_bandpass_integration_matches_pysm(pysm_data):
+    import pysm3
+
+    band = Bandpass(np.linspace(190, 260, 15), np.hanning(15) + 1e-8)  # PySM drops zeros
+    found = pysm_emission("d1").band_alm([band], 16)[0]
+    sky = pysm3.Sky(nside=256, preset_strings=["d1"], output_unit="uK_CMB")
+    wanted = hp.map2alm(
+        sky.get_emission(band.ghz * pysm3.units.GHz, band.transmission).value, 16, iter=0
+    )
+    assert np.allclose(found, wanted[1:], atol=1e-4 * np.abs(found).max())
+
+
+def test_the_papers_recipe_from_files(tmp_path):
+    """Uniformly ordered synchrotron gives dust that is 15% polarised in the same direction."""
+    alm = np.zeros((3, hp.Alm.getsize(4)), complex)
+    alm[2, hp.Alm.getidx(4, 2, 1)] = 100
+    _, q, u = hp.alm2map(alm, 32)
+    faint = np.full(q.size, 1e-6)
+    for name, values, unit in (("s", [q, u], "uK_RJ"), ("h", faint, "K_RJ"), ("t", faint, None)):
+        hp.write_map(tmp_path / f"{name}.fits", values, column_units=unit, dtype=float)
+    keys = ("polarisation_23ghz", "intensity_408mhz", "dust_optical_depth")
+    files = {key: tmp_path / f"{name}.fits" for key, name in zip(keys, "sht")}
+    found = simulation(instrument=PIVOTS, sky="extrapolated", extrapolated=files).foregrounds()
+    sync, dust = (
+        healpix_grid(32).synthesis(found, 2) * cmb_sed(np.array([23.0, 353.0]))[:, None, None]
+    )
+    planck_kelvin = 16.941 / np.expm1(16.941 / 19.4)
+    assert np.median(np.abs(sync - [q, u])) < 0.01 * q.std()
+    assert (
+        np.median(np.abs(dust / (0.15 * planck_kelvin) - np.array([q, u]) / np.hypot(q, u))) < 0.02
+    )
+
+
+def test_a_failed_download_says_how_to_supply_the_files(monkeypatch, tmp_path):
+    import pysm3
+
+    def offline(self, name):
+        raise URLError("no network")
+
+    monkeypatch.setattr(pysm3.utils.RemoteData, "get", offline)
+    monkeypatch.setenv("PYSM_LOCAL_DATA", str(tmp_path))
+    with pytest.raises(bilc.InputError, match="set PYSM_LOCAL_DATA"):
+        bilc.simulate_maps(sky="d1s1", r=0, seed=0, nside=8)
+    with pytest.raises(bilc.InputError, match="unknown sky 'embeded'"):
+        bilc.simulate_maps(sky="embeded", r=0, seed=0, nside=8)
