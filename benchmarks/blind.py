@@ -59,7 +59,7 @@ def rows() -> Iterator[Row]:
 def nilc(maps: Maps) -> None:
     from broom import Configs, component_separation
 
-    nside, channels = maps.channel_maps[0].nside, maps.channels
+    nside, channels = maps.channel_maps[0].grid.nside, maps.channels
     needlets = [{"needlet_windows": "cosine"}, {"ell_peaks": [0, nside // 2, nside, 2 * nside]}]
     settings = {
         "nside": nside,

@@ -11,7 +11,7 @@ import bilc
 from bilc.ilc.blackwell_rao import BlackwellRao
 from bilc.inference.posterior import Summary
 from bilc.io.table_writer import write_csv
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 CASES = [
     *(("pico6", "embedded", r, lmax, 1.0) for lmax in (32, 96) for r in (0, 0.001, 0.01, 0.05)),
@@ -26,7 +26,7 @@ class MarginalsAlone:
     def __init__(self, likelihood: BlackwellRao) -> None:
         self.marginals, self.lmax = likelihood.marginals, likelihood.lmax
 
-    def __call__(self, cl: Array) -> Array:
+    def __call__(self, cl: Reals) -> Reals:
         return self.marginals(cl[..., 2:])
 
 

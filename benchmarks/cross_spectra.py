@@ -15,20 +15,22 @@ from timing import Row, call_seconds, cpu_seconds
 
 from bilc import forecast, spectra_posterior
 from bilc.core.cmb import fiducial_spectra
-from bilc.parametric.foregrounds import FIDUCIAL
+from bilc.core.components import FIDUCIAL
+from bilc.parametric.fiducial import field_amplitudes
 from bilc.parametric.likelihood import GaussianLikelihood
-from bilc.power.estimator import Estimator
+from bilc.power.estimator import BandpowerEstimator
 from bilc.power.simulated_covariance import FiducialSimulator
+from bilc.power.survey import Survey
+from bilc.runs.parametric import build_likelihood
 from bilc.runs.run_file import overridden
-from bilc.runs.spectra.covariance import measure, sky_amplitudes
-from bilc.runs.spectra.likelihood import build_likelihood
-from bilc.runs.spectra.settings import CrossSpectraSettings
-from bilc.runs.spectra.sky import SimulatedSky
+from bilc.runs.spectra import measured_spectra, survey_of
+from bilc.runs.spectra_settings import CrossSpectraSettings
+from bilc.sphere.resolution import analyse
 from bilc.support.settings import parse
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 
-def seven_channels(nside: int, **changes: Any) -> SimulatedSky:
+def seven_channels(nside: int, **changes: Any) -> CrossSpectraSettings:
     """The six SAT bands and a template, on the real hit maps if they are at hand."""
     simulation = {"instrument": "so_sat_goal", "hits": "so_sat", "frame": "C", "sky": "gaussian"}
     simulation |= {"r": 0, "seed": 1, "nside": nside, "sky_lmax": 512, "splits": 4}
@@ -39,17 +41,31 @@ def seven_channels(nside: int, **changes: Any) -> SimulatedSky:
     options = {"simulation": simulation, "delensing": delensing} | changes
     small = overridden(SMALL_SURVEY, {"delensing": {"lmax": 600}, "spectra": {"simulations": 100}})
     options = overridden(options, sized({}, small))
-    return SimulatedSky(parse(CrossSpectraSettings, options, "benchmark"))
+    return parse(CrossSpectraSettings, options, "benchmark")
 
 
-def full_maps(sky: SimulatedSky) -> tuple[Array, Array]:
+def planned(sky: CrossSpectraSettings) -> Survey:
+    return survey_of(sky.maps(), sky.estimation)
+
+
+def fiducial_fields(survey: Survey) -> Reals:
+    lmax = survey.estimator.bins.lmax
+    return field_amplitudes(survey.channels, FIDUCIAL, survey.template_cl, lmax)
+
+
+def full_maps(sky: CrossSpectraSettings) -> tuple[Reals, Reals]:
     """Each channel's full map, zero where the weights are, and the weights."""
-    mask = sky.survey.estimator.weights.at(sky.simulation.settings.nside)
-    maps = np.array([item.load().mean(axis=0) for item in sky.maps().channel_maps])
+    *bands, template = sky.maps().channel_maps
+    grid = bands[0].grid
+    mask = planned(sky).estimator.weights.at(grid.nside)
+    template_map = grid.synthesis(analyse(template.load()[0], 2, grid.nside), 2)
+    maps = np.array([*(item.load().mean(axis=0) for item in bands), template_map])
     return maps * (mask != 0), mask
 
 
-def namaster(maps: Array, mask: Array, estimator: Estimator, iterations: int) -> dict[str, Array]:
+def namaster(
+    maps: Reals, mask: Reals, estimator: BandpowerEstimator, iterations: int
+) -> dict[str, Reals]:
     with tempfile.TemporaryDirectory() as folder:
         given, found = Path(folder, "in.npz"), Path(folder, "out.npz")
         layout = {"beams": estimator.transfers, "edges": estimator.bins.edges}
@@ -61,13 +77,13 @@ def namaster(maps: Array, mask: Array, estimator: Estimator, iterations: int) ->
         return dict(np.load(found))
 
 
-def _spectra_row(sky: SimulatedSky) -> Row:
+def _spectra_row(sky: CrossSpectraSettings) -> Row:
     """Without beams NaMaster needs one workspace, which is its fastest case."""
     maps, mask = full_maps(sky)
-    planned = sky.survey.estimator
+    given = planned(sky).estimator
 
-    def fresh() -> Estimator:
-        return Estimator(planned.weights, planned.bins, np.ones(planned.transfers.shape))
+    def fresh() -> BandpowerEstimator:
+        return BandpowerEstimator(given.weights, given.bins, np.ones(given.transfers.shape))
 
     def estimate() -> None:
         estimator = fresh()
@@ -104,15 +120,14 @@ def rows() -> Iterator[Row]:
     if folder := os.environ.get("BILC_REFERENCE_DATA"):
         yield from _reference_rows(Path(folder))
     sky = seven_channels(256)
-    survey = sky.survey
-    data = measure(survey, sky.modes(), sky.settings.estimation).data
+    survey, data = planned(sky), measured_spectra(sky).data
     for name, moments in (("plain", False), ("moments", True)):
         seconds = _call_seconds(GaussianLikelihood(data, moments), FIDUCIAL)
         yield Row(f"Likelihood call: 28 spectra, each with its own windows, {name}", seconds)
     quick = partial(spectra_posterior, GaussianLikelihood(data), rng=np.random.default_rng(0))
     yield Row("`spectra_posterior` of those, 13 parameters", cpu_seconds(quick, 3))
     yield Row("`forecast`, 21 bands", cpu_seconds(lambda: forecast("pico21", fsky=0.6), 3))
-    amplitudes = sky_amplitudes(survey, FIDUCIAL)
+    amplitudes = fiducial_fields(survey)
     analytic = cpu_seconds(lambda: survey.analytic_covariance(amplitudes, survey.noise), 3)
     yield Row("Analytic covariance of 28 spectra", analytic)
     simulator = FiducialSimulator(survey.estimator, amplitudes, survey.noise)

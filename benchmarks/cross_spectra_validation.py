@@ -9,22 +9,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cross_spectra import full_maps, namaster, seven_channels
+from cross_spectra import fiducial_fields, full_maps, namaster, planned, seven_channels
 from getdist import loadMCSamples
 from sizes import QUICK_SAMPLER, RESULTS, write_run_files
 from timing import command_row
 
-from bilc.core.bandpowers import Bandpowers, pairs
+from bilc.core.bandpowers import Bandpowers, b_fields, pair_keys, pairs
+from bilc.core.components import FIDUCIAL
 from bilc.io.table_writer import write_csv
 from bilc.io.yaml_file import read_yaml, write_yaml
 from bilc.parametric.fiducial import gentle_problem
-from bilc.parametric.foregrounds import FIDUCIAL
 from bilc.parametric.likelihood import GaussianLikelihood
 from bilc.power.simulated_covariance import sample_covariance
-from bilc.runs.spectra.covariance import simulated_bandpowers, sky_amplitudes
-from bilc.runs.spectra.survey import Survey
+from bilc.power.survey import Survey
+from bilc.runs.spectra import simulated_bandpowers
 from bilc.sphere.grid import nside_of
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 CHAINS = (
     "yaml/so_r.yaml",
@@ -35,12 +35,12 @@ CHAINS = (
 Table = list[dict[str, Any]]
 
 
-def _fiducial(survey: Survey) -> tuple[Array, Array, Array]:
+def _fiducial(survey: Survey) -> tuple[Reals, Reals, Reals]:
     """The fiducial sky's spectra, their bandpowers, and the analytic covariance."""
-    amplitudes, (a, b) = sky_amplitudes(survey, FIDUCIAL), pairs(len(survey.channels))
+    amplitudes, (a, b) = fiducial_fields(survey), pairs(len(survey.channels))
     cl = (amplitudes[:, a] * amplitudes[:, b]).sum(axis=0)
     covariance = survey.analytic_covariance(amplitudes, survey.noise)
-    return cl, np.einsum("pbl,pl->pb", survey.estimator.windows, cl), covariance
+    return cl, survey.expected(amplitudes), covariance
 
 
 def against_namaster() -> Table:
@@ -48,8 +48,8 @@ def against_namaster() -> Table:
     table = []
     for weights in ("optimal", "uniform"):
         sky = seven_channels(512, spectra={"weights": weights})
-        estimator, (maps, mask) = sky.survey.estimator, full_maps(sky)
-        cl, expected, covariance = _fiducial(sky.survey)
+        estimator, (maps, mask) = planned(sky).estimator, full_maps(sky)
+        cl, expected, covariance = _fiducial(planned(sky))
         sigma = np.sqrt(np.diag(covariance)).reshape(expected.shape)
         ours, _ = estimator.bandpowers(list(estimator.pure_b(maps[:, None])))
         theirs, kept = namaster(maps, mask, estimator, iterations=3), estimator.bins.kept
@@ -70,9 +70,9 @@ def against_namaster() -> Table:
 def covariance() -> Table:
     """The analytic covariance against 500 simulations of seven channels."""
     sky = seven_channels(256)
-    survey, settings = sky.survey, sky.settings.estimation
+    survey, settings = planned(sky), sky.estimation
     _, expected, analytic = _fiducial(survey)
-    samples = simulated_bandpowers(survey, sky_amplitudes(survey, FIDUCIAL), survey.noise, settings)
+    samples = simulated_bandpowers(survey, fiducial_fields(survey), survey.noise, settings)
     offsets = samples - expected
     pulls = offsets / np.sqrt(np.diag(analytic)).reshape(expected.shape)
     flat = offsets.reshape(len(samples), -1)
@@ -95,7 +95,8 @@ def covariance() -> Table:
     estimator = survey.estimator
     matrices = {"analytic": analytic, "simulated": sample_covariance(samples, analytic)}
     for name, matrix in matrices.items():
-        layout = survey.channels, estimator.bins.centres, expected, estimator.windows
+        keys = pair_keys(b_fields([channel.name for channel in survey.channels]))
+        layout = survey.channels, keys, estimator.bins.centres, expected, estimator.windows
         data = Bandpowers(*layout, matrix, survey.template_cl)
         problem = gentle_problem(GaussianLikelihood(data, moments=False)).with_fixed(
             {"A_lens": 1.0}

@@ -7,15 +7,17 @@ from importlib.util import find_spec
 import ducc0
 import numpy as np
 from sizes import sized
+from templates import planned
 from timing import Row, cpu_seconds
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.delensing.chain import reconstruct_kappa
 from bilc.delensing.filters import design_reconstruction
-from bilc.runs.template.lensed_sky import LensedSky
-from bilc.runs.template.settings import DelensingSettings
-from bilc.runs.template.simulated import simulated_survey
-from bilc.simulation.lensing import unlensed_sky
+from bilc.delensing.harmonic_input import cmb_harmonics
+from bilc.runs.template import make_template
+from bilc.simulation.lensing import LensedSky, unlensed_sky
+from bilc.simulation.lensing_survey import LensingSurvey
+from bilc.simulation.settings import DelensingSettings
 from bilc.sphere.harmonics import scale
 from bilc.support.random import Streams
 
@@ -29,13 +31,19 @@ def rows() -> Iterator[Row]:
     eb = unlensed[1:].astype(complex)
     rings = {"geometry": "GL", "ntheta": LMAX + 1, "nphi": 2 * LMAX + 2}
     transform = partial(ducc0.sht.synthesis_2d, alm=eb, spin=2, lmax=LMAX, **rings)
-    survey = simulated_survey(DelensingSettings(lmax=LMAX))
-    teb = survey.observe(LensedSky(Streams(0), LMAX))
-    reconstruction = survey.filters.reconstruction
+    survey = LensingSurvey(DelensingSettings(lmax=LMAX))
+    plan = planned(survey.settings)
+    teb = cmb_harmonics(survey.maps(LensedSky(Streams(0), LMAX)), plan)
+    reconstruction = plan.filters.reconstruction
+
+    def realise() -> None:
+        maps = survey.maps(LensedSky(Streams(1), LMAX))
+        make_template(maps, survey.tracer_spectra(), survey.field_hits(), **survey.options)
+
     yardstick = cpu_seconds(transform, 3)
     scaled = yardstick / PEER_YARDSTICK
     yield Row("The yardstick: one spin-2 synthesis", yardstick)
-    whole = cpu_seconds(lambda: survey.template(LensedSky(Streams(1), LMAX)), 2)
+    whole = cpu_seconds(realise, 2)
     yield Row(
         "Lensing, observation, estimate, tracers and template",
         whole,
@@ -46,18 +54,18 @@ def rows() -> Iterator[Row]:
     yield Row("Lens T, E, B and return to harmonics", cpu_seconds(_lens), "lenspyx", peer)
     yield Row(
         "Minimum-variance estimate of kappa",
-        cpu_seconds(lambda: reconstruct_kappa(teb, reconstruction, survey.coverage)),
+        cpu_seconds(lambda: reconstruct_kappa(teb, reconstruction, plan.coverage)),
         "lenspyx's, scaled",
         PEER_ESTIMATE * scaled,
     )
-    design = ("MV", fiducial_spectra(), survey.noise, survey.settings.cuts)
+    design = ("MV", fiducial_spectra(), plan.noise, survey.settings.cuts)
     yield Row("Response, N0 and mean field", cpu_seconds(lambda: design_reconstruction(*design)))
 
 
 def _lens() -> None:
     sky = LensedSky(Streams(0), LMAX)
-    sky.grid.quadrature(sky.temperature(slice(None)), 0, LMAX)
-    sky.grid.quadrature(sky.polarisation, 2, LMAX)
+    sky.temperature()
+    sky.polarisation(LMAX)
 
 
 def _lenspyx(unlensed: np.ndarray) -> None:

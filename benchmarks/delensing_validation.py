@@ -11,20 +11,23 @@ from pathlib import Path
 
 import numpy as np
 from sizes import RESULTS, sized
+from templates import expected, planned, true_and_template
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.lensing_cuts import Cuts
 from bilc.core.presets import LENSING_INSTRUMENTS
-from bilc.delensing.chain import expected_spectra, reconstruct_kappa
-from bilc.delensing.estimators import Estimator, cmb_matrix, quadratic_estimator
+from bilc.delensing.chain import reconstruct_kappa
+from bilc.delensing.estimators import QuadraticEstimator, cmb_matrix, quadratic_estimator
 from bilc.delensing.filters import design_reconstruction, design_template
-from bilc.delensing.prediction import band_ratio, predict_spectra
+from bilc.delensing.harmonic_input import cmb_harmonics
+from bilc.delensing.plan import TemplatePlan
+from bilc.delensing.prediction import band_ratio, predict_spectra, removed_power
 from bilc.delensing.response import response, variance
 from bilc.io.table_writer import write_csv
 from bilc.plots.template import draw_template_maps
-from bilc.runs.template.lensed_sky import LensedSky, lensed_cmb
-from bilc.runs.template.settings import DelensingSettings
-from bilc.runs.template.simulated import SimulatedSurvey, simulated_survey, simulated_template
+from bilc.simulation.lensing import LensedSky
+from bilc.simulation.lensing_survey import LensingSurvey
+from bilc.simulation.settings import DelensingSettings
 from bilc.sphere.grid import healpix_grid
 from bilc.sphere.harmonics import cross_spectra, lmax_of, resize
 from bilc.sphere.mixing import diagonal, product
@@ -40,36 +43,44 @@ def reference(name: str) -> Path:
     return Path(os.environ["BILC_REFERENCE_DATA"]) / name
 
 
-@cache
-def survey(**changes: object) -> SimulatedSurvey:
+def settings(**changes: object) -> DelensingSettings:
     hits = {"hits": reference("so/lat_hits.fits.gz"), "field_hits": reference("so/sat_hits.fits")}
-    return simulated_survey(DelensingSettings(**hits | {"lmax": LMAX} | changes))
+    return DelensingSettings(**hits | {"lmax": LMAX} | changes)
+
+
+@cache
+def survey(**changes: object) -> TemplatePlan:
+    return planned(settings(**changes))
+
+
+def noise_level() -> float:
+    return survey().coverage.mean_noise_level(survey().field)
 
 
 def weightings() -> dict[str, np.ndarray]:
-    field = interpolate(survey().field_hits, healpix_grid(256)).astype(float)
+    field = interpolate(survey().field, healpix_grid(256)).astype(float)
     return {"SAT field": field, "overlap": field * survey().coverage.mask ** 8}
 
 
 def template(count: int = REALISATIONS) -> list[dict]:
     """Measured against predicted spectra, and the map figure."""
-    grid, settings, areas = healpix_grid(256), survey().settings, weightings()
+    grid, areas = healpix_grid(256), weightings()
     spectra: dict[str, list] = {area: [] for area in areas}
     for realisation in range(count):
         streams = Streams(1, realisation)
-        b_modes = np.array([lensed_cmb(streams, LMAX)[1], simulated_template(settings, streams)])
+        b_modes = true_and_template(settings(), streams, 400)
         if realisation == 0:
             overlap = areas["SAT field"] * (survey().coverage.mask > 0.5)
             draw_template_maps(*b_modes, overlap, RESULTS / "delensing_maps.png")
-        maps = grid.synthesis(resize(b_modes, 400)[:, None], 0)
+        maps = grid.synthesis(b_modes[:, None], 0)
         for area, weights in areas.items():
             alm = grid.quadrature(maps * weights.astype(np.float32), 0, 300)[:, 0]
             spectra[area].append(cross_spectra(alm) / np.mean(weights**2))
     rows = []
     for area, weights in areas.items():
-        predicted = survey().predict(weights)
-        for band in [(30, 300), (30, 99), (100, 199), (200, 279), (280, 300)]:
-            eq_3 = band_ratio(predicted.removed, CMB.lensing_bb, *band)
+        predicted = removed_power(*expected(survey(), weights))
+        for band in [(30, 279), (30, 99), (100, 199), (200, 279)]:
+            eq_3 = band_ratio(predicted, CMB.lensing_bb, *band)
             sums = np.array(spectra[area])[..., band[0] : band[1] + 1].sum(axis=-1)
             true, cross, auto = sums[:, 0, 0], sums[:, 0, 1], sums[:, 1, 1]
             lensing = CMB.lensing_bb[band[0] : band[1] + 1].sum()
@@ -92,18 +103,20 @@ def template(count: int = REALISATIONS) -> list[dict]:
 def internal(count: int = 3) -> list[dict]:
     """Eq. 3 with fewer tracers, where it leans on the reconstruction, over the whole sphere."""
     rows = []
-    for names in ((), ("cib",), survey().settings.tracers):
+    for names in ((), ("cib",), settings().tracers):
         chosen, spectra = survey(tracers=names), 0
         for streams in (Streams(1, realisation) for realisation in range(count)):
-            b_modes = [lensed_cmb(streams, LMAX)[1], simulated_template(chosen.settings, streams)]
-            spectra += cross_spectra(np.array(b_modes)) / count
-        predicted, cross, auto = chosen.predict(np.ones(12)), spectra[0, 1], spectra[1, 1]
+            b_modes = true_and_template(settings(tracers=names), streams, 300)
+            spectra += cross_spectra(b_modes) / count
+        predicted, cross, auto = expected(chosen, np.ones(12)), spectra[0, 1], spectra[1, 1]
         rows.append(
             {
                 "external_tracers": len(names),
-                "auto_over_eq3": band_ratio(auto, predicted.auto, lmax=279),
-                "cross_over_eq3": band_ratio(cross, predicted.cross, lmax=279),
-                "removed_over_eq3": band_ratio(2 * cross - auto, predicted.removed, lmax=279),
+                "auto_over_eq3": band_ratio(auto, predicted[0], lmax=279),
+                "cross_over_eq3": band_ratio(cross, predicted[1], lmax=279),
+                "removed_over_eq3": band_ratio(
+                    2 * cross - auto, removed_power(*predicted), lmax=279
+                ),
             }
         )
     return rows
@@ -112,13 +125,13 @@ def internal(count: int = 3) -> list[dict]:
 def estimators(count: int = 2) -> list[dict]:
     """Each estimator against the true kappa, and its power against C_L + N0, on masked skies."""
     names, bands = ("TT", "TE", "EE", "EB", "MV"), [(20, 2048), (20, 200), (201, 700), (701, 2048)]
-    coverage, design = survey().coverage, (survey().noise, Cuts(), survey().noise_level)
+    coverage, design = survey().coverage, (survey().noise, Cuts(), noise_level())
     designs = {name: design_reconstruction(name, CMB, *design) for name in names}
     grid, spectra = coverage.grid(2 * KAPPA_LMAX + 304), 0
     area = interpolate(coverage.mask, grid) ** 2
     for realisation in range(count):
-        sky = LensedSky(Streams(1, realisation), survey().settings.lmax)
-        teb = survey().observe(sky)
+        sky = LensedSky(Streams(1, realisation), LMAX)
+        teb = cmb_harmonics(LensingSurvey(settings()).maps(sky), survey())
         kappa_map = grid.synthesis(resize(sky.unlensed[2:], KAPPA_LMAX + 152), 0)
         truth = grid.quadrature(area * kappa_map, 0, KAPPA_LMAX)
         estimates = [reconstruct_kappa(teb, designs[name], coverage) for name in names]
@@ -177,7 +190,7 @@ def noise() -> list[dict]:
 
 def removed(filters: object) -> dict[str, float]:
     return {
-        area: band_ratio(expected_spectra(filters, survey().coverage, w).removed, CMB.lensing_bb)
+        area: band_ratio(removed_power(*expected(survey(), w, filters)), CMB.lensing_bb)
         for area, w in weightings().items()
     }
 
@@ -192,7 +205,7 @@ def tracers() -> list[dict]:
         if "reconstruction" not in chosen:
             own = replace(own, normalisation=0 * own.normalisation)
         external = base.tracers.select([name for name in chosen if name != "reconstruction"])
-        design = (CMB, survey().noise, Cuts(), survey().noise_level)
+        design = (CMB, survey().noise, Cuts(), noise_level())
         return removed(design_template(own, external, *design))["SAT field"]
 
     running = [0.0] + [share(names[: n + 1]) for n in range(len(names))]
@@ -209,8 +222,8 @@ def tracers() -> list[dict]:
 
 def gains() -> list[dict]:
     """From the paper's recipe to the default and beyond, by eq. 3."""
-    base, level, noise = survey().filters, survey().noise_level, survey().noise
-    cmb = CMB.up_to(survey().settings.lmax)
+    base, level, noise = survey().filters, noise_level(), survey().noise
+    cmb = CMB.up_to(LMAX)
     unlensed = replace(
         cmb, lensed_tt=cmb.unlensed_tt, lensed_ee=cmb.unlensed_ee, lensed_te=cmb.unlensed_te
     )
@@ -223,8 +236,8 @@ def gains() -> list[dict]:
         gradient = product(cmb_matrix(weights, with_bb=False), filters)
         is_b = np.array([0, 0, 1])[:, None, None]
         parts = [
-            Estimator(filters * (1 - is_b), gradient),
-            Estimator(filters * is_b, gradient * np.array([tb, 1, 0])[:, None]),
+            QuadraticEstimator(filters * (1 - is_b), gradient),
+            QuadraticEstimator(filters * is_b, gradient * np.array([tb, 1, 0])[:, None]),
         ]
         raw = sum(response(part, cmb_matrix(cmb, with_bb=False), KAPPA_LMAX) for part in parts)
         power = [
@@ -256,14 +269,15 @@ def gains() -> list[dict]:
             part = weights * (rung == index)
             if part.any():
                 share = band_ratio(
-                    expected_spectra(filters, coverage, part).removed, cmb.lensing_bb
+                    removed_power(*expected(survey(), part, filters)), cmb.lensing_bb
                 )
                 local[area] += share * np.sum(part**2) / np.sum(weights**2)
     steps["default with filters that follow the depth pixel by pixel (forecast)"] = local
     # Forecast: the estimators see only the B power that the last template left.
     filters = base
     for _ in range(3):
-        left = cmb.lensing_bb - predict_spectra(filters, cmb.kappa.size - 1, 1.0, level).removed
+        terms = predict_spectra(filters, cmb.kappa.size - 1).sum(axis=1)
+        left = cmb.lensing_bb - removed_power(*(level ** np.arange(4) @ terms))
         filters = joint(level, replace(cmb, lensing_bb=left))
     steps["default with the B legs delensed, iterated three times (forecast)"] = removed(filters)
     variants = {

@@ -11,11 +11,9 @@ from bilc.core.maps import ChannelMap
 from bilc.io.fits_writer import write_map
 from bilc.io.table_writer import write_columns
 from bilc.io.yaml_file import read_yaml, write_yaml
-from bilc.runs.template.lensed_sky import LensedSky
-from bilc.runs.template.simulated import tracer_spectra
-from bilc.simulation.coverage import galactic_cut
-from bilc.simulation.footprint import lat_hits, sat_hits
-from bilc.simulation.tracers import simulate_tracers
+from bilc.simulation.footprint import galactic_cut, lat_hits, sat_hits
+from bilc.simulation.lensing import LensedSky
+from bilc.simulation.tracers import simulate_tracers, tracer_spectra
 from bilc.sphere.beams import ARCMIN, gaussian_beam, pixel_window
 from bilc.sphere.grid import healpix_grid
 from bilc.sphere.harmonics import scale
@@ -47,13 +45,12 @@ def write_many_channels(folder: Path, count: int, nside: int) -> None:
     write_yaml(folder / "cut.yaml", observation | {"mask": "mask.fits"})
 
 
-def write_template_inputs(folder: Path, nside: int) -> None:
+def write_manual_template(folder: Path, nside: int) -> None:
     """The files of the example in docs/delensing.md, and template.yaml."""
     rng, lmax, grid = np.random.default_rng(0), min(2 * nside, 3000), healpix_grid(nside)
     ell = np.arange(lmax + 1)
     sky = LensedSky(Streams(12), lmax)
-    lensed = ((sky.temperature(slice(None)), 0), (sky.polarisation, 2))
-    teb = np.concatenate([sky.grid.quadrature(maps, spin, lmax) for maps, spin in lensed])
+    teb = np.concatenate([sky.temperature(), sky.polarisation(lmax)])
     channels = []
     for ghz, fwhm, depth in ((93, 2.2, 8.0), (145, 1.4, 9.0), (225, 1.0, 21.0)):
         alm = scale(teb, gaussian_beam(fwhm, lmax) * pixel_window(nside, lmax))

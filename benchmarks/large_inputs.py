@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from inputs import write_many_channels, write_template_inputs
+from inputs import write_manual_template, write_many_channels
 from sizes import SMALL_SURVEY, sized, write_run_files
 from timing import Row, command_row
 
@@ -59,7 +59,7 @@ def _fine_maps(folder: Path) -> Iterator[Row]:
 
 def _fine_template(folder: Path) -> Iterator[Row]:
     nside = sized(2048, 256)
-    write_template_inputs(folder, nside)
+    write_manual_template(folder, nside)
     note = f"three bands and two tracers, Nside {nside}"
     yield command_row("bilc template template.yaml", folder, note)
 

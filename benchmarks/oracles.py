@@ -1,6 +1,6 @@
 """Slow, plain versions of the blind route's results, against which the fast ones are checked."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 
 import healpy as hp
 import numpy as np
@@ -10,11 +10,14 @@ from scipy.special import logsumexp
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.maps import Maps
-from bilc.ilc.bayesian import build_model
+from bilc.ilc.fit import LEAKAGE, LENSING, NOISE, TENSOR
 from bilc.ilc.marginalise import independent_modes
+from bilc.ilc.methods import build_model
+from bilc.ilc.residual import field_spectrum
 from bilc.inference.posterior import Summary, summarise
 from bilc.inference.quadrature import GridPosterior
-from bilc.support.types import Array
+from bilc.sphere.harmonics import from_modes, lmax_of
+from bilc.support.types import Reals
 
 
 def exact_summary(maps: Maps, lmax: int, grid: GridPosterior, nodes: int = 9) -> Summary:
@@ -27,16 +30,24 @@ def exact_summary(maps: Maps, lmax: int, grid: GridPosterior, nodes: int = 9) ->
     spectra = fiducial_spectra()
     free = scipy.linalg.null_space(model.regressors)
     data = model.data @ free
-    terms = np.array([free.T @ (np.diag(t) if t.ndim == 1 else t) @ free for t in model.terms])
-    rest = np.tensordot((model.fit.amplitudes * (model.residual_mixture() == 0))[2:], terms[2:], 1)
-    residual = np.tensordot(model.residual_mixture(), terms, 1)
+    terms = {
+        name: free.T @ (np.diag(term) if term.ndim == 1 else term) @ free
+        for name, term in model.terms.items()
+    }
+    held = (model.residual_mixture() == 0) & ~model.among(TENSOR, LENSING)
+    rest, residual = (
+        np.tensordot(amplitudes, list(terms.values()), 1)
+        for amplitudes in (model.fit.amplitudes * held, model.residual_mixture())
+    )
 
-    def over_r(a_lens: float, rms: float) -> Array:
-        values, vectors = scipy.linalg.eigh(rest + a_lens * terms[1] + rms**2 * residual, terms[0])
+    def over_r(a_lens: float, rms: float) -> Reals:
+        values, vectors = scipy.linalg.eigh(
+            rest + a_lens * terms[LENSING] + rms**2 * residual, terms[TENSOR]
+        )
         variance = values + grid.r[:, None]
         return -(np.log(variance) + (data @ vectors) ** 2 / variance).sum(axis=1) / 2
 
-    rms = _rms_nodes(lambda rms: over_r(grid.mean_a_lens(), rms).max(), nodes)
+    rms = _rms_nodes(lambda rms: over_r(grid.mean("A_lens"), rms).max(), nodes)
     a_lens = np.linspace(*np.sqrt(grid.a_lens[[0, -1]] + 0.1), nodes) ** 2 - 0.1
     coarse = np.array([[over_r(a, x) for x in rms] for a in a_lens])
     edges = np.linspace(*np.sqrt(rms[[0, -1]]), 201)  # the prior is flat in sqrt(rms)
@@ -51,7 +62,7 @@ def exact_summary(maps: Maps, lmax: int, grid: GridPosterior, nodes: int = 9) ->
     return summarise(grid.r, np.trapezoid(np.exp(values - values.max()), axis=0))
 
 
-def _rms_nodes(profile: Callable[[float], float], count: int) -> Array:
+def _rms_nodes(profile: Callable[[float], float], count: int) -> Reals:
     """Evenly spaced values that cover the residual's posterior."""
     trial = np.array([0, 0.2, 0.4, 0.55, 0.7, 0.85, 1, 1.3, 1.7, 2.3, 3.5, 6])
     values = np.array([profile(rms) for rms in trial])
@@ -61,12 +72,87 @@ def _rms_nodes(profile: Callable[[float], float], count: int) -> Array:
     )
 
 
-def plain_paper_chain(maps: Maps, lmax: int, start: Array, chi2: Array) -> Array:
+def _healpy_modes(qu: Reals, lmax: int) -> Reals:
+    """The real B modes from l = 2 of the plain sum over pixels: m = 0, then Re and Im of each m."""
+    alm = hp.map2alm([0 * qu[0], *qu], lmax, iter=0)[2]
+    parts = (
+        [alm[hp.Alm.getidx(lmax, ell, 0)].real]
+        + [
+            2**0.5 * part(alm[hp.Alm.getidx(lmax, ell, m)])
+            for m in range(1, ell + 1)
+            for part in (np.real, np.imag)
+        ]
+        for ell in range(2, lmax + 1)
+    )
+    return np.concatenate(list(parts))
+
+
+def _unit_maps(field: int, nside: int, lmin: int, lmax: int) -> Iterator[tuple[int, Reals]]:
+    """The multipole, and T, Q and U, of every real mode of T, E or B with unit variance."""
+    for ell in range(lmin, lmax + 1):
+        for m, value in [(0, 1), *((m, z / 2**0.5) for m in range(1, ell + 1) for z in (1, 1j))]:
+            alm = np.zeros((3, hp.Alm.getsize(lmax)), complex)
+            alm[field, hp.Alm.getidx(lmax, ell, m)] = value
+            yield ell, hp.alm2map(alm, nside)
+
+
+def defined_terms(
+    maps: Maps, lmax: int, basis: Reals, templates: dict[str, Reals]
+) -> dict[str, Reals]:
+    """A masked case's covariances from their definitions, with one healpy map a mode.
+
+    The data are `basis` times the B modes of the masked map over its beam. Any basis would do.
+    Noise has unit power, and each residual a mean variance of 1 before that compression.
+    """
+    item, cmb = maps.channel_maps[len(maps.channels) // 2], fiducial_spectra()
+    nside, mask = item.grid.nside, maps.mask > 0
+    beam = item.transfer(3 * nside - 1)
+    ell = np.repeat(np.arange(2, lmax + 1), 2 * np.arange(2, lmax + 1) + 1)
+
+    def covariance(fields: Iterable[Reals]) -> Reals:
+        modes = np.array([_healpy_modes(qu, lmax) for qu in fields])
+        return modes.T @ modes
+
+    def sky(field: int, cl: Reals, last: int) -> Reals:
+        units = _unit_maps(field, nside, 2, last)
+        seen = covariance(mask * tqu[1:] * beam[n] * cl[n] ** 0.5 for n, tqu in units)
+        return basis @ (seen / np.outer(beam[ell], beam[ell])) @ basis.T
+
+    variance = mask / item.hits / np.mean(1 / item.hits[mask]) * 4 * np.pi / mask.size
+    b_maps = np.array([tqu[1:] * variance**0.5 for _, tqu in _unit_maps(2, nside, 2, lmax)])
+    terms = {
+        TENSOR: sky(2, cmb.tensor_bb, lmax),
+        LENSING: sky(2, cmb.lensing_bb, lmax),
+        LEAKAGE: sky(1, cmb.lensed_ee, 3 * nside - 1),
+        NOISE: basis @ np.tensordot(b_maps, b_maps, ((1, 2), (1, 2))) @ basis.T,
+    }
+    for name, template in templates.items():
+        alm = from_modes(template)
+        qu, cl = hp.alm2map([0 * alm[0], *alm], 2 * nside)[1:], field_spectrum(lmax_of(alm))
+        units = _unit_maps(0, 2 * nside, 0, lmax + lmax_of(alm))
+        product = covariance(qu * tqu[0] * cl[n] ** 0.5 for n, tqu in units)
+        terms[name] = basis @ product @ basis.T / product.diagonal().mean()
+    return terms
+
+
+def defined_summary(maps: Maps, lmax: int, basis: Reals) -> Summary:
+    """The posterior of r from one masked map of the CMB, with A_lens at 1."""
+    (item,), terms = maps.channel_maps, defined_terms(maps, lmax, basis, {})
+    ell = np.repeat(np.arange(2, lmax + 1), 2 * np.arange(2, lmax + 1) + 1)
+    data = basis @ (_healpy_modes(item.load()[0] * maps.mask, lmax) / item.transfer(lmax)[ell])
+    level = item.sky_noise(lmax)[ell].mean() * np.mean(1 / item.hits[maps.mask > 0])
+    rest, r = terms[LENSING] + terms[LEAKAGE] + level * terms[NOISE], np.linspace(0, 0.4, 201)
+    covariance = rest + r[:, None, None] * terms[TENSOR]
+    misfit = np.linalg.slogdet(covariance)[1] + np.linalg.solve(covariance, data) @ data
+    return summarise(r, np.exp((misfit.min() - misfit) / 2))
+
+
+def plain_paper_chain(maps: Maps, lmax: int, start: Reals, chi2: Reals) -> Reals:
     """Eqs. 4-15 of Yadav & Saha 2020 with healpy, one map and one transform a step.
 
     `start` and the rows of `chi2` run over 2 <= l <= lmax, as do the C_l samples returned.
     """
-    nside, count = maps.channel_maps[0].nside, 2 * np.arange(2, lmax + 1) + 1
+    nside, count = maps.channel_maps[0].grid.nside, 2 * np.arange(2, lmax + 1) + 1
     alm, noise = [], []
     for item in maps.channel_maps:
         q, u = item.load()[0]

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from bilc.io.yaml_file import read_yaml, write_yaml
-from bilc.runs.run_file import overridden, plugin_options
+from bilc.runs.run_file import Run, overridden
 
 ROOT = Path(__file__).resolve().parents[1]
 SMALL = bool(os.environ.get("BILC_SMALL"))
@@ -28,10 +28,10 @@ def shortened(run: dict[str, Any]) -> dict[str, Any]:
         names = list(run["cases"])
         cases = {name: _short_case(run["cases"][name]) for name in (names[0], names[-1])}
         return run | {"realisations": 2, "cases": cases}
-    if "simulation" in (options := plugin_options(run, "CrossSpectra") or {}):
+    if "simulation" in (options := Run(run).entry("CrossSpectra") or {}):
         sky = {"delensing": {"lmax": 600}} if "delensing" in options else {"lensing": "gaussian"}
         run = overridden(run, {"likelihood": {"cobaya_plugins.CrossSpectra": SMALL_SURVEY | sky}})
-    if plugin_options(run, "BayesianILC"):
+    if Run(run).uses("BayesianILC"):
         short = {"lmax": 16, "chains": 4, "steps": 100}
         run = overridden(run, {"theory": {"cobaya_plugins.BayesianILC": short}})
     steps = 1 if "camb" in run["theory"] else 300

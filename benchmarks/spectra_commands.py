@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from inputs import write_template_inputs
+from inputs import write_manual_template
 from sizes import QUICK_SAMPLER, sized, vary, write_run_files
 from timing import Row, command_row
 
@@ -33,5 +33,5 @@ def _rows(folder: Path) -> Iterator[Row]:
     yield row("bilc plot chains/joint", cached=True)
     yield row(f"bilc campaign yaml/so_r.yaml -n {sized(10, 2)}")
     nside = sized(512, 256)
-    write_template_inputs(folder, nside)
+    write_manual_template(folder, nside)
     yield row("bilc template template.yaml", note=f"three bands and two tracers, Nside {nside}")

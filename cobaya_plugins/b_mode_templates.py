@@ -5,13 +5,11 @@ from typing import Any
 import numpy as np
 from cobaya.theory import Theory
 
-from bilc.core.cmb import CAMB_MIN_LMAX
+from bilc.core.cmb import CAMB_MIN_LMAX, BModeSpectra
 from bilc.core.seds import T_CMB
 from bilc.runs.theory import TheorySettings, load_templates
 from bilc.support.errors import InputError
-from bilc.support.fingerprint import fingerprint
-from bilc.support.settings import parse
-from bilc.support.types import Array
+from bilc.support.types import Reals
 from cobaya_plugins.base import Checked, user_input
 
 _PER_UK2 = {"FIRASmuK2": 1, "muK2": 1, "FIRASK2": 1e-12, "K2": 1e-12, "1": 1e-12 / T_CMB**2}
@@ -21,16 +19,14 @@ class BModeTemplates(Checked, Theory):
     """C_l^BB = r C_l^tensor + C_l^lensing, at a fixed cosmology with n_t = 0."""
 
     file_base_name = "BModeTemplates"
+    _settings = TheorySettings
 
     @classmethod
-    def check(cls, options: dict[str, Any]) -> str:
-        settings = parse(TheorySettings, options, cls.__name__)
-        load_templates(settings)
-        return fingerprint(settings)
+    def load(cls, settings: TheorySettings) -> BModeSpectra:
+        return load_templates(settings)
 
     def initialize(self) -> None:
-        with user_input("BModeTemplates"):
-            self._templates = load_templates(parse(TheorySettings, self.options(), self))
+        self._templates = self.loaded()
         self._ell = np.arange(0)
 
     def get_requirements(self) -> list[str]:
@@ -38,7 +34,7 @@ class BModeTemplates(Checked, Theory):
 
     def must_provide(self, **requirements: Any) -> None:
         super().must_provide(**requirements)
-        available = self._templates.tensor.size
+        available = self._templates.tensor_bb.size
         for wanted in requirements.values():
             lmax = max(wanted.values())
             with user_input("BModeTemplates"):
@@ -51,17 +47,17 @@ class BModeTemplates(Checked, Theory):
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **params: float) -> None:
         state["r"] = params["r"]
 
-    def get_Cl(self, ell_factor: bool = False, units: str = "FIRASmuK2") -> dict[str, Array]:
+    def get_Cl(self, ell_factor: bool = False, units: str = "FIRASmuK2") -> dict[str, Reals]:
         return self._spectra(self.current_state["r"], ell_factor, units)
 
     def get_lensed_scal_Cl(
         self, ell_factor: bool = False, units: str = "FIRASmuK2"
-    ) -> dict[str, Array]:
+    ) -> dict[str, Reals]:
         return self._spectra(0.0, ell_factor, units)
 
-    def _spectra(self, r: float, ell_factor: bool, units: str) -> dict[str, Array]:
+    def _spectra(self, r: float, ell_factor: bool, units: str) -> dict[str, Reals]:
         ell = self._ell
-        bb = r * self._templates.tensor[: ell.size] + self._templates.lensing[: ell.size]
+        bb = self._templates.bb(r, 1.0, ell.size - 1)
         if ell_factor:
             bb *= ell * (ell + 1) / (2 * np.pi)
         return {"ell": ell, "bb": bb * _PER_UK2[units]}

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from cobaya import mpi
 from cobaya.component import CobayaComponent
@@ -13,10 +13,10 @@ from cobaya.log import LoggedError, exception_handler, get_logger
 from cobaya.typing import empty_dict
 
 from bilc.core.cmb import CAMB_LENS_ACCURACY, CAMB_MIN_LMAX
-from bilc.runs.run_file import own_options
+from bilc.runs.run_file import PluginSettings, own_options
 from bilc.support.errors import InputError
-from bilc.support.settings import paths_relative_to
-from bilc.support.types import Array
+from bilc.support.settings import parse, paths_relative_to
+from bilc.support.types import Reals
 
 
 def _hide_traceback(kind: type[BaseException], *details: Any) -> None:
@@ -56,11 +56,16 @@ class Checked(CobayaComponent):
     """
 
     fingerprint: str | None
+    _settings: ClassVar[type[PluginSettings]]
 
     @classmethod
-    def check(cls, options: dict[str, Any]) -> str | None:
-        """Raise `InputError` if the options cannot be used. Return a hash of the data."""
+    def load(cls, settings: Any) -> Any:
+        """What the component works from. Raises `InputError` if the options cannot be used."""
         raise NotImplementedError
+
+    @classmethod
+    def check(cls, settings: Any) -> None:
+        cls.load(settings)
 
     @classmethod
     def get_modified_defaults(
@@ -70,13 +75,17 @@ class Checked(CobayaComponent):
         if not given:  # cobaya-doc asks for the bare defaults
             return defaults
         with _reading_input():  # cobaya logs any error raised here
-            current = cls.check(own_options(defaults) | given)
+            settings = parse(cls._settings, own_options(defaults) | given, cls.__name__)
+            cls.check(settings)
+            current = settings.fingerprint()
             if input_options.get("fingerprint") not in (None, current):
                 raise InputError("the input data have changed since this chain was started")
         return {**defaults, "fingerprint": current}
 
-    def options(self) -> dict[str, Any]:
-        return own_options({name: getattr(self, name) for name in self.get_defaults()})
+    def loaded(self) -> Any:
+        options = own_options({name: getattr(self, name) for name in self.get_defaults()})
+        with user_input(self._settings.plugin):
+            return self.load(parse(self._settings, options, self._settings.plugin))
 
 
 class BModeLikelihood(Likelihood):
@@ -104,7 +113,7 @@ class BModeLikelihood(Likelihood):
             theory.extra_args["lens_potential_accuracy"] = CAMB_LENS_ACCURACY
             provider.model.add_requirements({})  # has CAMB plan its work again
 
-    def bb(self, a_lens: float | None) -> Array:
+    def bb(self, a_lens: float | None) -> Reals:
         """The theory's C_l^BB in uK^2, with its lensing part scaled by `a_lens`."""
         total = self.provider.get_Cl(ell_factor=False, units="FIRASmuK2")["bb"]
         if a_lens is None:

@@ -2,32 +2,23 @@
 
 from typing import Any
 
-from bilc.runs.blind.stored import load_samples
-from bilc.support.fingerprint import fingerprint
-from bilc.support.settings import InputPath, Settings, parse
-from cobaya_plugins.base import BModeLikelihood, Checked, user_input
-
-
-class _Options(Settings):
-    samples: InputPath | None = None
+from bilc.ilc.samples import GibbsSamples
+from bilc.runs.blind import StoredSamples, load_samples
+from cobaya_plugins.base import BModeLikelihood, Checked
 
 
 class BlackwellRao(Checked, BModeLikelihood):
     """The low-l BB likelihood from the samples of `BayesianILC`, or from stored ones."""
 
     file_base_name = "BlackwellRao"
+    _settings = StoredSamples
 
     @classmethod
-    def check(cls, options: dict[str, Any]) -> str:
-        path = parse(_Options, options, cls.__name__).samples
-        if path:
-            load_samples(path)
-        return fingerprint(path)
+    def load(cls, settings: StoredSamples) -> GibbsSamples | None:
+        return load_samples(settings.samples) if settings.samples else None
 
     def initialize(self) -> None:
-        with user_input("BlackwellRao"):
-            path = parse(_Options, self.options(), "BlackwellRao").samples
-            self._stored = load_samples(path) if path else None
+        self._stored = self.loaded()
 
     def get_requirements(self) -> dict[str, Any]:
         return super().get_requirements() | ({} if self._stored else {"gibbs_samples": None})

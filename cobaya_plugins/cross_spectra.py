@@ -6,14 +6,14 @@ from typing import Any
 from cobaya.typing import empty_dict
 from pydantic import TypeAdapter
 
-from bilc.inference.fit import Problem
-from bilc.inference.start import starting_ranges
-from bilc.parametric.fiducial import fiducial_problem
+from bilc.core.cmb import fiducial_spectra
+from bilc.core.components import FIDUCIAL
+from bilc.inference.fit import Problem, starting_ranges
+from bilc.parametric.likelihood import GaussianLikelihood
+from bilc.runs.parametric import build_likelihood, default_parameters
 from bilc.runs.run_file import own_options
-from bilc.runs.spectra.likelihood import build_likelihood, default_parameters
-from bilc.runs.spectra.settings import CrossSpectraSettings
+from bilc.runs.spectra_settings import CrossSpectraSettings
 from bilc.support.errors import InputError
-from bilc.support.settings import parse
 from cobaya_plugins.base import BModeLikelihood, Checked, user_input
 
 
@@ -25,31 +25,30 @@ class CrossSpectra(Checked, BModeLikelihood):
     """
 
     file_base_name = "CrossSpectra"
+    _settings = CrossSpectraSettings
 
     @classmethod
-    def check(cls, options: dict[str, Any]) -> str:
-        if options.get("delensing") == {}:
-            raise InputError("cobaya drops an empty delensing block; give its instrument")
-        settings = parse(CrossSpectraSettings, options, cls.__name__)
-        build_likelihood(settings)  # one MPI rank makes the spectra, and the cache shares them
-        return settings.fingerprint()
+    def load(cls, settings: CrossSpectraSettings) -> GaussianLikelihood:
+        return build_likelihood(
+            settings
+        )  # one MPI rank makes the spectra, and the cache shares them
 
     @classmethod
     def get_modified_defaults(
         cls, defaults: dict[str, Any], input_options: Mapping[str, Any] = empty_dict
     ) -> dict[str, Any]:
-        checked = super().get_modified_defaults(defaults, input_options)
         given = own_options(input_options or {})
+        if given.get("delensing") == {}:
+            raise InputError("cobaya drops an empty delensing block; give its instrument")
+        checked = super().get_modified_defaults(defaults, input_options)
         moments = TypeAdapter(bool).validate_python(given.get("moments", defaults["moments"]))
         return {**checked, "params": default_parameters(moments)}
 
     def initialize(self) -> None:
-        with user_input("CrossSpectra"):
-            settings = parse(CrossSpectraSettings, self.options(), "CrossSpectra")
-            self._likelihood = build_likelihood(settings)
+        self._likelihood = self.loaded()
 
     def initialize_with_provider(self, provider: Any) -> None:
-        """Parameters without a `ref` start at the best fit, and take their first steps from it."""
+        """Values without a `ref` start at the best fit, and take their first steps from it."""
         super().initialize_with_provider(provider)
         given = provider.model.parameterization.sampled_params_info()
         with user_input("CrossSpectra"):
@@ -65,8 +64,10 @@ class CrossSpectra(Checked, BModeLikelihood):
     def problem(self) -> Problem:
         """This likelihood with the run's priors, and the fiducial cosmology's spectra."""
         prior, parameters = self.provider.model.prior, self.provider.model.parameterization
-        priors = dict(zip(prior.params, prior.pdf))
-        return fiducial_problem(self._likelihood, priors, parameters.constant_params())
+        given = dict(zip(prior.params, prior.pdf))
+        priors = {name: given[name] for name in self._likelihood.defaults if name in given}
+        fixed = FIDUCIAL | parameters.constant_params()
+        return Problem(self._likelihood, fiducial_spectra(), priors, fixed)
 
     def spectrum_lmax(self) -> int:
         return self._likelihood.model.lmax

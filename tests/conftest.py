@@ -5,8 +5,7 @@ from pathlib import Path
 
 import pytest
 
-# Set before numpy loads. cobaya would otherwise spend seconds compiling in every run.
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", NUMBA_DISABLE_JIT="1")
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")  # before numpy loads
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -40,7 +39,8 @@ def command(tmp_path):
         done = subprocess.run(
             [str(word) for word in words],
             cwd=tmp_path,
-            env=os.environ | {"PATH": os.pathsep.join(folders)},
+            # cobaya would spend seconds compiling in every command. The tests themselves compile.
+            env=os.environ | {"PATH": os.pathsep.join(folders), "NUMBA_DISABLE_JIT": "1"},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from cobaya import get_model
-from inputs import write_template_inputs
+from inputs import write_manual_template
 from sizes import write_run_files
 
 from bilc.campaign.file import read_campaign
@@ -59,7 +59,7 @@ def test_commands(lines, tmp_path, monkeypatch, command, request):
     for script in ROOT.glob("benchmarks/*.py"):
         (tmp_path / "benchmarks" / script.name).symlink_to(script)
     if "template.yaml" in lines[0]:
-        write_template_inputs(tmp_path, 256)
+        write_manual_template(tmp_path, 256)
     for line in lines:
         if line.startswith("pip install"):
             install, line = line.split(" && ")

@@ -1,6 +1,5 @@
 """Campaign files: a run file, and the cases that vary it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -11,9 +10,8 @@ from pydantic import Field
 
 from bilc.campaign.outcome import Outcome
 from bilc.io.yaml_file import read_yaml
-from bilc.runs.run_file import overridden, plugin_options
+from bilc.runs.run_file import ROUTES, Run
 from bilc.runs.theory import TheorySettings
-from bilc.simulation.foregrounds import sky_stamps
 from bilc.support.errors import InputError
 from bilc.support.fingerprint import fingerprint
 from bilc.support.limits import MAX_REALISATIONS
@@ -21,7 +19,7 @@ from bilc.support.settings import InputPath, Settings, parse, paths_relative_to
 
 _Count = Annotated[int, Field(ge=1, le=MAX_REALISATIONS)]
 _MODEL_BLOCKS = ("theory", "likelihood", "params", "prior")
-_ROUTES = {"CrossSpectra": "spectra", "BayesianILC": "blind"}
+_MODULES = {"CrossSpectra": "spectra", "BayesianILC": "blind"}
 
 
 class _Changes(Settings):
@@ -32,15 +30,13 @@ class _Changes(Settings):
     likelihood: dict[str, Any] | None = None
     params: dict[str, Any] | None = None
 
-    def applied(self, run: dict[str, Any], source: Path) -> dict[str, Any]:
-        run = overridden(run, self.model_dump(include=set(_MODEL_BLOCKS), exclude_none=True))
+    def applied(self, run: Run) -> Run:
+        run = run.changed(self.model_dump(include=set(_MODEL_BLOCKS), exclude_none=True))
         if self.simulation is None:
             return run
-        plugin = _plugin(run, source)
-        block = "theory" if plugin == "BayesianILC" else "likelihood"
-        return overridden(
-            run, {block: {f"cobaya_plugins.{plugin}": {"simulation": self.simulation}}}
-        )
+        plugin = _plugin(run)
+        options = {f"cobaya_plugins.{plugin}": {"simulation": self.simulation}}
+        return run.changed({ROUTES[plugin]: options})
 
 
 class _CaseEntry(_Changes):
@@ -56,46 +52,37 @@ class _CampaignFile(_Changes):
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """One run file, with its changes. `folders` are where its paths are looked up."""
+    """One run file, with its changes."""
 
     name: str
-    run: dict[str, Any]
+    run: Run
     realisations: int
-    folders: tuple[Path, ...]
-
-    @property
-    def plugin(self) -> str:
-        return _plugin(self.run, self.name)
 
     @property
     def route(self) -> str:
-        return _ROUTES[self.plugin]
+        return _MODULES[_plugin(self.run)]
+
+    @property
+    def _module(self) -> ModuleType:
+        """Imported late, so that one route does not load the other."""
+        return import_module(f"bilc.campaign.{self.route}")
 
     def realise(self, realisation: int) -> Outcome:
-        with paths_relative_to(*self.folders):
-            return import_module(f"bilc.campaign.{self.route}").realise(self.run, realisation)
-
-    def _module(self, name: str) -> ModuleType:
-        """Imported late, so that one route does not load the other."""
-        return import_module(f"bilc.runs.{self.route}.{name}")
+        return self._module.realise(self.run, realisation)
 
     def fingerprint(self) -> str:
         """Checks the settings too, so that no campaign starts on a misspelt one."""
-        with paths_relative_to(*self.folders):
-            settings = self._module("settings").run_settings(self.run)
-            options = plugin_options(self.run, "BModeTemplates") or {}
-            templates = parse(TheorySettings, options, "BModeTemplates")
-        stamps = sky_stamps(settings.simulation.sky if settings.simulation else ())
-        return fingerprint(settings, templates, stamps, self.run.get("params"))
+        options = [self.run.settings(kind) for kind in (self._module.SETTINGS, TheorySettings)]
+        return fingerprint([one.fingerprint() for one in options], self.run.blocks.get("params"))
 
     def path(self, folder: Path, realisation: int) -> Path:
         return folder / "realisations" / f"{fingerprint(self.name)[:12]}-{realisation:05d}.npz"
 
 
-def _plugin(run: Mapping[str, Any], source: object) -> str:
-    used = [plugin for plugin in _ROUTES if plugin_options(run, plugin) is not None]
+def _plugin(run: Run) -> str:
+    used = list(filter(run.uses, ROUTES))
     if len(used) != 1:
-        raise InputError(f"{source}: a campaign needs exactly one of {' and '.join(_ROUTES)}")
+        raise InputError(f"{run.source}: a campaign needs exactly one of {' and '.join(ROUTES)}")
     return used[0]
 
 
@@ -113,10 +100,10 @@ def read_campaign(path: Path, realisations: int | None = None) -> list[Case]:
     for name, given in (campaign.cases or {campaign.run.stem: None}).items():
         entry = given or _CaseEntry()
         run_file = entry.run or campaign.run
-        run = {
-            block: value for block, value in read_yaml(run_file).items() if block in _MODEL_BLOCKS
-        }
-        run = entry.applied(campaign.applied(run, run_file), run_file)
+        blocks = {key: value for key, value in read_yaml(run_file).items() if key in _MODEL_BLOCKS}
+        run = entry.applied(
+            campaign.applied(Run(blocks, (Path(), path.parent, run_file.parent), name))
+        )
         count = min(entry.realisations or campaign.realisations, realisations or MAX_REALISATIONS)
-        cases.append(Case(name, run, count, (Path(), path.parent, run_file.parent)))
+        cases.append(Case(name, run, count))
     return cases

@@ -1,5 +1,6 @@
 """What a campaign keeps of one realisation."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -25,6 +26,9 @@ class Outcome:
     refusal: str = ""
     extras: dict[str, float] = field(default_factory=dict)
     arrays: dict[str, Array] = field(default_factory=dict)
+
+
+Outcomes = Mapping[str, Sequence[Outcome]]  # by the name of their case
 
 
 def save_outcome(path: Path, outcome: Outcome) -> None:

@@ -3,21 +3,19 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 
 from bilc.campaign.file import Case
-from bilc.campaign.outcome import Outcome, load_outcome, save_outcome
-from bilc.campaign.table import as_text_table, summary_row
+from bilc.campaign.outcome import Outcomes, load_outcome, save_outcome
 from bilc.io.store import load_arrays, package_versions, save_arrays
-from bilc.io.table_writer import write_csv
 from bilc.support.errors import InputError
+from bilc.support.fingerprint import fingerprint
 from bilc.support.parallel import mpi_world, parallel_map
 from bilc.support.progress import progress
 
 
-def run_campaign(cases: list[Case], folder: Path, workers: int | None = None) -> str:
-    """Finish the missing realisations, write the table and the figures, and return the table."""
+def run_campaign(cases: list[Case], folder: Path, workers: int | None = None) -> Outcomes:
+    """Finish the missing realisations, and return them all; under MPI, to the first rank."""
     with mpi_world() as world:
         is_root, pending = world is None or world.rank == 0, []
         if is_root:
@@ -30,7 +28,11 @@ def run_campaign(cases: list[Case], folder: Path, workers: int | None = None) ->
             pass
         if world is not None:
             world.barrier()
-    return _report(cases, folder) if is_root else ""
+    return {
+        case.name: [load_outcome(case.path(folder, i)) for i in range(case.realisations)]
+        for case in cases
+        if is_root
+    }
 
 
 def _claim(folder: Path, cases: list[Case], unfinished: set[int]) -> None:
@@ -39,14 +41,17 @@ def _claim(folder: Path, cases: list[Case], unfinished: set[int]) -> None:
     known = load_arrays(path, "campaign")[1] if path.exists() else {}
     version = package_versions()["bilc"]
     for index, case in enumerate(cases):
-        current = {"fingerprint": case.fingerprint(), "run": case.run, "bilc": version}
+        current = {"fingerprint": case.fingerprint(), "run": case.run.blocks, "bilc": version}
         if case.name not in known and any(
             (folder / "realisations").glob(case.path(folder, 0).name[:12] + "*")
         ):
             raise InputError(
                 f"{path} does not list case {case.name!r}, whose results are in {folder}"
             )
-        if known.setdefault(case.name, current)["fingerprint"] != current["fingerprint"]:
+        # Fingerprints change with bilc's version. Such cases are only reported, never added to.
+        begun = known.setdefault(case.name, current)
+        compared = "fingerprint" if begun["bilc"] == version else "run"
+        if fingerprint(begun[compared]) != fingerprint(current[compared]):
             raise InputError(
                 f"{folder} holds case {case.name!r} with other settings or input files; "
                 "restore them, or choose another output folder"
@@ -81,19 +86,3 @@ def _run_realisation(cases: list[Case], folder: Path, task: tuple[int, list[int]
     realisation, indices = task
     for case in (cases[index] for index in indices):
         save_outcome(case.path(folder, realisation), case.realise(realisation))
-
-
-def _report(cases: list[Case], folder: Path) -> str:
-    from bilc.plots.calibration import draw_calibration
-
-    outcomes: dict[str, list[Outcome]] = {
-        case.name: [load_outcome(case.path(folder, i)) for i in range(case.realisations)]
-        for case in cases
-    }
-    rows = [{"case": name, **summary_row(results)} for name, results in outcomes.items()]
-    write_csv(folder / "summary.csv", rows)
-    draw_calibration(outcomes, folder)
-    for route in {case.route for case in cases}:
-        own = {case.name: outcomes[case.name] for case in cases if case.route == route}
-        import_module(f"bilc.plots.{route}_campaign").campaign_figures(own, folder)
-    return as_text_table(rows)

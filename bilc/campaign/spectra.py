@@ -1,49 +1,48 @@
 """One realisation of a cross-spectrum campaign."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import numpy as np
 
 from bilc.campaign.outcome import Outcome
+from bilc.core.components import COMPONENTS
+from bilc.core.instrument import Kind
 from bilc.inference.fit import Problem
 from bilc.inference.importance import WeightedSamples, sample_posterior
-from bilc.parametric.goodness import require_good_fit
-from bilc.runs.spectra.likelihood import likelihood_of, run_problem
-from bilc.runs.spectra.settings import CrossSpectraSettings, run_settings
-from bilc.runs.spectra.sky import SimulatedSky
+from bilc.runs.parametric import likelihood_of, run_problem
+from bilc.runs.run_file import Run
+from bilc.runs.spectra import measure, survey_of
+from bilc.runs.spectra_settings import CrossSpectraSettings
+from bilc.sphere.resolution import analyse, regrade
 from bilc.support.errors import InputError, UntrustworthyError
 from bilc.support.fingerprint import fingerprint
-from bilc.support.random import Streams
+from bilc.support.memory import remembered
 from bilc.support.types import Array
 
+SETTINGS = CrossSpectraSettings
+_FIGURE_LMAX, _FIGURE_NSIDE = 128, 128
 
-def realise(run: Mapping[str, Any], realisation: int) -> Outcome:
+
+def realise(run: Run, realisation: int) -> Outcome:
     """Simulate and analyse one realisation of a run file, without a chain."""
-    settings = run_settings(run)
-    if settings.simulation is None:
-        raise InputError("a campaign needs CrossSpectra to have a simulation")
-    if settings.estimation.covariance == "simulations" and settings.estimation.fiducial is None:
+    settings = run.settings(CrossSpectraSettings).later(realisation)
+    simulation, estimation = settings.simulator(), settings.estimation
+    if estimation.covariance == "simulations" and estimation.fiducial is None:
         raise InputError(
             "a campaign with `covariance: simulations` needs a `fiducial:` sky, "
             "or every realisation would run its own simulations"
         )
-    number = settings.simulation.realisation + realisation
-    simulation = settings.simulation.model_copy(update={"realisation": number})
-    settings = settings.model_copy(update={"simulation": simulation})
-    likelihood = likelihood_of(SimulatedSky(settings).measured(), settings)
-    problem = run_problem(run, likelihood)
     try:
-        if settings.check_fit:
-            require_good_fit(likelihood)
-        samples = sample_posterior(problem, rng=Streams(simulation.seed, number)("posterior"))
+        key = settings.maps_fingerprint()  # cases that differ in their model share their spectra
+        measured = remembered("spectra", 16, key, lambda: measure(settings.maps(), estimation))
+        likelihood = likelihood_of(measured, settings)
+        problem = run_problem(run, likelihood)
+        samples = sample_posterior(problem, rng=simulation.streams("posterior"))
     except UntrustworthyError as error:
-        return Outcome(simulation.r, None, str(error))
-    means = dict(zip(problem.names, (samples.weights @ samples.points).tolist()))
+        return Outcome(simulation.settings.r, None, str(error))
     extras = {"chi2": float(samples.chi2.min()), "n_data": float(likelihood.data.values.size)}
-    extras |= {name: means[name] for name in ("A_lens", "A_dust", "A_sync") if name in means}
+    averaged = ("A_lens", *(one.amplitude for one in COMPONENTS))
+    extras |= {name: samples.mean(name) for name in averaged if name in samples.names}
     arrays = _for_figures(settings, problem, samples) if realisation == 0 else {}
-    return Outcome(simulation.r, samples.summary(), extras=extras, arrays=arrays)
+    return Outcome(simulation.settings.r, samples.summary(), extras=extras, arrays=arrays)
 
 
 def _for_figures(
@@ -63,5 +62,12 @@ def _for_figures(
         "but for delensing": np.array(fingerprint(common, settings.estimation)),
     }
     if settings.delensing:
-        arrays["b modes"], arrays["overlap"] = SimulatedSky(settings).lensing_and_template()
+        maps = settings.maps()
+        (template,) = maps.of_kind(Kind.TEMPLATE)
+        assert template.spectrum and template.spectrum.variation
+        true = settings.simulator().lensed_sky.polarisation(_FIGURE_LMAX)[1]
+        arrays["b modes"] = np.array([true, analyse(template.load()[0], 2, _FIGURE_LMAX)[1]])
+        covered = regrade(template.spectrum.variation.mask, _FIGURE_NSIDE) > 0.5
+        seen = survey_of(maps, settings.estimation).estimator.weights.at(_FIGURE_NSIDE)
+        arrays["overlap"] = seen * covered
     return arrays

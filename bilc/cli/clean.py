@@ -6,30 +6,17 @@ from typing import Any
 
 from bilc.io.fits_writer import write_map
 from bilc.io.store import require_free
-from bilc.io.yaml_file import read_yaml
-from bilc.runs.blind.posterior import r_posterior
-from bilc.runs.blind.sampling import sample
-from bilc.runs.blind.settings import BlindSettings
-from bilc.runs.blind.stored import save_samples
-from bilc.runs.run_file import require_plugin
+from bilc.runs.blind import BlindSettings, r_posterior, sample, save_samples
+from bilc.runs.run_file import own_options, read_run
 from bilc.sphere.grid import nside_for
-from bilc.support.settings import parse, paths_relative_to
 
 
 def clean_command(source: Path, changes: Mapping[str, Any], output: Path, force: bool) -> str:
     """`source` is an observation file, or a run file that uses BayesianILC."""
 
     require_free(output / "samples.npz", force)
-    content = read_yaml(source)
-    is_run = "likelihood" in content or "theory" in content
-    options = (
-        require_plugin(content, "BayesianILC")
-        if is_run
-        else {"observation": str(source.absolute())}
-    )
-    options = {**options, **changes}
-    with paths_relative_to(Path(), source.parent):
-        settings = parse(BlindSettings, options, source)
+    run = read_run(source)
+    settings = run.settings(BlindSettings, changes)
     maps = settings.maps()
     samples = sample(settings, maps)
     (output / "samples.npz").unlink(missing_ok=True)  # never beside the maps of another run
@@ -40,7 +27,11 @@ def clean_command(source: Path, changes: Mapping[str, Any], output: Path, force:
             frame=maps.frame,
             keywords={"LMAX": samples.lmax},
         )
-    save_samples(output / "samples.npz", samples, options)
+    save_samples(
+        output / "samples.npz",
+        samples,
+        own_options(run.entry(settings.plugin) or {}) | dict(changes),
+    )
     r_minus_1, effective = samples.convergence()
     lines = [
         f"Wrote samples.npz, b_mean.fits and b_std.fits to {output}",

@@ -2,18 +2,25 @@
 
 import contextlib
 import io
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from bilc.inference.posterior import summarise
 from bilc.io.yaml_file import read_yaml
+from bilc.plots.samples import draw_posterior, draw_samples
 from bilc.plots.style import figure_suffix
 from bilc.plots.triangle import draw_triangle
-from bilc.runs.run_file import plugin_options
+from bilc.runs.blind import (
+    BlindSettings,
+    StoredSamples,
+    load_samples,
+    r_posterior,
+    recorded_samples,
+)
+from bilc.runs.run_file import Run, read_run
 from bilc.support.errors import InputError
-from bilc.support.settings import locate, paths_relative_to
 
 _BURN_IN = 0.3
 
@@ -31,32 +38,28 @@ def plot_command(source: Path, output: Path | None, pdf: bool) -> str:
             run_folders.append(source.parent)
             source = Path(str(read_yaml(source).get("output", source)))
         folder = output or source.with_name(f"{source.name}_plots")
-        with paths_relative_to(*run_folders):
-            words = _plot_chain(source, folder)
+        words = _plot_chain(source, tuple(run_folders), folder)
     return f"{words}\nWrote the figures to {folder}"
 
 
 def _plot_samples(path: Path, folder: Path) -> str:
-    from bilc.plots.samples import draw_posterior, draw_samples
-    from bilc.runs.blind.posterior import r_posterior
-    from bilc.runs.blind.stored import load_samples
 
     samples = load_samples(path)
     posterior = r_posterior(samples.likelihood)
     summary = posterior.summary()
     draw_posterior(posterior, folder / "r.png")
-    draw_samples(samples, summary.peak, posterior.mean_a_lens(), folder)
+    draw_samples(samples, summary.peak, posterior.mean("A_lens"), folder)
     return summary.in_words()
 
 
-def _plot_chain(prefix: Path, folder: Path) -> str:
+def _plot_chain(prefix: Path, run_folders: tuple[Path, ...], folder: Path) -> str:
     from getdist import loadMCSamples
 
     settings_file = prefix.with_name(f"{prefix.name}.updated.yaml")
     if not settings_file.exists() or not prefix.with_name(f"{prefix.name}.1.txt").exists():
         raise InputError(f"{prefix}: no chain here; run cobaya-run first")
-    run = read_yaml(settings_file)
-    is_markov = "mcmc" in run.get("sampler", ["mcmc"])  # a post-processed chain does not say
+    run = replace(read_run(settings_file), folders=run_folders)
+    is_markov = "mcmc" in run.blocks.get("sampler", ["mcmc"])  # a post-processed chain does not say
     burn_in = {"ignore_rows": _BURN_IN * is_markov}
     with contextlib.redirect_stdout(io.StringIO()):
         chain = loadMCSamples(str(prefix.absolute()), no_cache=True, settings=burn_in)
@@ -67,24 +70,19 @@ def _plot_chain(prefix: Path, folder: Path) -> str:
     words = summarise(density.x, density.P).in_words()
     draw_triangle(chain, sorted(sampled, key=lambda name: (name != "r", name != "A_lens")), folder)
     best_fit = {name: float(chain[name][np.argmin(chain.loglikes)]) for name in sampled}
-    if plugin_options(run, "BlackwellRao") is not None:
+    if run.uses("BlackwellRao"):
         _plot_blind_run(run, best_fit, folder)
-    if plugin_options(run, "CrossSpectra") is not None:
+    if run.uses("CrossSpectra"):
         from bilc.plots.spectra import plot_run
 
         words += "\n" + plot_run(run, best_fit, folder)
     return words
 
 
-def _plot_blind_run(run: dict[str, Any], best_fit: dict[str, float], folder: Path) -> None:
-    from bilc.plots.samples import draw_samples
-    from bilc.runs.blind.sampling import recorded_samples
-    from bilc.runs.blind.settings import run_settings
-    from bilc.runs.blind.stored import load_samples
-
-    if stored := (plugin_options(run, "BlackwellRao") or {}).get("samples"):
-        samples = load_samples(locate(stored))
+def _plot_blind_run(run: Run, best_fit: dict[str, float], folder: Path) -> None:
+    if stored := run.settings(StoredSamples).samples:
+        samples = load_samples(stored)
     else:
-        block = next(options for options in run["theory"].values() if "method" in options)
-        samples = recorded_samples(block["fingerprint"], lambda: run_settings(run))
+        recorded = (run.entry(BlindSettings.plugin) or {})["fingerprint"]
+        samples = recorded_samples(recorded, lambda: run.settings(BlindSettings))
     draw_samples(samples, best_fit["r"], best_fit.get("A_lens", 1.0), folder)

@@ -4,14 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from bilc.io.observation_writer import write_observation
+from bilc.io.observation_writer import write_observation, write_template_inputs
 from bilc.io.store import require_free
-from bilc.io.yaml_file import read_yaml
-from bilc.runs.run_file import plugin_options
-from bilc.simulation.settings import SimulationSettings
-from bilc.simulation.survey import simulate
+from bilc.runs.blind import BlindSettings
+from bilc.runs.run_file import Run, read_run
+from bilc.runs.spectra_settings import CrossSpectraSettings
+from bilc.simulation.lensing_survey import LensingSurvey
 from bilc.support.memory import keep_freed_memory
-from bilc.support.settings import parse, paths_relative_to
 
 
 def simulate_command(
@@ -20,12 +19,17 @@ def simulate_command(
     """`changes` override the run file's `simulation` block, if there is one."""
     path = output / "observation.yaml"
     require_free(path, force)
-    run = read_yaml(run_file) if run_file else {}
-    options = plugin_options(run, "BayesianILC") or plugin_options(run, "CrossSpectra") or run
-    block = {**options.get("simulation", {} if "likelihood" in run else run), **changes}
-    with paths_relative_to(Path(), *([run_file.parent] if run_file else [])):
-        settings = parse(SimulationSettings, block, run_file or "simulate")
+    run = read_run(run_file) if run_file else Run({"theory": {BlindSettings.plugin: None}})
+    kind = BlindSettings if run.uses(BlindSettings.plugin) else CrossSpectraSettings
+    settings = run.settings(kind, {"simulation": changes})
     keep_freed_memory()
-    maps = simulate(settings)
-    write_observation(path, maps, {"SIM_R": settings.r, "SIM_SEED": settings.seed})
-    return f"Wrote {len(maps.channel_maps)} channels and {path}"
+    simulation = settings.simulator()
+    maps, sky = simulation.maps(), simulation.settings
+    write_observation(path, maps, {"SIM_R": sky.r, "SIM_SEED": sky.seed})
+    words = f"Wrote {len(maps.channel_maps)} channels and {path}"
+    if isinstance(settings, CrossSpectraSettings) and settings.delensing:
+        survey, path = LensingSurvey(settings.delensing), output / "lensing/template.yaml"
+        given = survey.maps(simulation.lensed_sky, healpix=True), survey.tracer_spectra()
+        write_template_inputs(path, *given, field_hits=survey.field_hits(), **survey.options)
+        words += f"\nWrote the maps and tracers for `bilc template {path}`"
+    return words

@@ -5,24 +5,15 @@ from pathlib import Path
 
 from bilc.io.sacc_file import require_replaceable
 from bilc.io.sacc_writer import write_sacc
-from bilc.io.yaml_file import read_yaml
-from bilc.runs.run_file import require_plugin
-from bilc.runs.spectra.measurement import measured_spectra
-from bilc.runs.spectra.settings import CrossSpectraSettings
+from bilc.runs.run_file import read_run
+from bilc.runs.spectra import measured_spectra
+from bilc.runs.spectra_settings import CrossSpectraSettings
 from bilc.support.errors import InputError
-from bilc.support.settings import parse, paths_relative_to
 
 
 def spectra_command(source: Path, output: Path) -> str:
     """Write the spectra of a run file or an observation file, with their noise and fiducial."""
-    content = read_yaml(source)
-    with paths_relative_to(Path(), source.parent):
-        options = (
-            {"observation": source.absolute()}
-            if "channels" in content
-            else require_plugin(content, "CrossSpectra")
-        )
-        settings = parse(CrossSpectraSettings, options, source)
+    settings = read_run(source).settings(CrossSpectraSettings)
     if settings.data:
         raise InputError(f"{source}: its spectra are already in {settings.data}")
     if output.suffix != ".fits" or output.is_dir():

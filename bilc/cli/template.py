@@ -2,11 +2,8 @@
 
 from pathlib import Path
 
-import numpy as np
-
-from bilc.io.fits_writer import write_map
-from bilc.io.table_writer import write_columns
-from bilc.runs.template.from_maps import make_template
+from bilc.io.template_file import TEMPLATE_MARK, write_template
+from bilc.runs.template import make_template
 from bilc.support.errors import InputError, reading
 
 
@@ -17,11 +14,7 @@ def template_command(settings_file: Path, output: Path) -> str:
     table = output.with_suffix(".spectrum.txt")
     _require_replaceable(output)
     template = make_template(settings_file)
-    q, u = template.qu()
-    output.unlink(missing_ok=True)  # an older map must never stand beside the new spectrum
-    write_columns(table, {"l": np.arange(template.cl.size), "C_l": template.cl})
-    keywords = {"BILCKIND": "lensing template", "LMAX": template.lmax}
-    write_map(output, {"Q": q, "U": u}, frame=template.frame, keywords=keywords)
+    write_template(output, table, template.channel_map(), template.frame, template.lmax)
     return (
         f"Wrote {output} and {table}\n"
         f"Multipoles: up to {template.lmax}, above which the estimators use B modes\n"
@@ -36,5 +29,5 @@ def _require_replaceable(output: Path) -> None:
     """A slip in the output's name must not cost the user one of their maps."""
     if output.exists():
         with reading(output), output.open("rb") as stream:
-            if b"'lensing template'" not in stream.read(4 * 2880):
+            if repr(TEMPLATE_MARK).encode() not in stream.read(4 * 2880):
                 raise InputError("exists and is not a lensing template; choose another name")

@@ -1,22 +1,46 @@
-"""BB bandpowers of all pairs of channels, with their windows and covariance."""
+"""Bandpowers of pairs of channels, with their windows and covariance."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bilc.core.instrument import Channel
 from bilc.support.errors import InputError
-from bilc.support.types import Array
+from bilc.support.types import Ints, Reals
 
 
-def pairs(n_channel: int) -> tuple[Array, Array]:
+class SkyField(NamedTuple):
+    """The "E" or the "B" modes of the channel with this name."""
+
+    channel: str
+    mode: str = "B"
+
+    def __str__(self) -> str:
+        return self.channel if self.mode == "B" else f"{self.channel} {self.mode}"
+
+
+Key = tuple[SkyField, SkyField]
+
+
+def b_fields(names: Sequence[str]) -> list[SkyField]:
+    return [SkyField(name) for name in names]
+
+
+def pair_keys(fields: Sequence[SkyField]) -> tuple[Key, ...]:
+    """Every pair of the fields, in the order of `pairs`."""
+    return tuple((fields[a], fields[b]) for a, b in zip(*pairs(len(fields))))
+
+
+def pairs(n_channel: int) -> tuple[Ints, Ints]:
     """The first and second channel of every pair: (0, 0), (0, 1), ..., (1, 1), ..."""
     first, second = np.triu_indices(n_channel)
     return first, second
 
 
-def pair_places(n_channel: int) -> Array:
+def pair_places(n_channel: int) -> Ints:
     """The symmetric (n_channel, n_channel) table of each pair's place in that order."""
     first, second = pairs(n_channel)
     places = np.empty((n_channel, n_channel), int)
@@ -30,6 +54,8 @@ class Bandpowers:
 
     Attributes
     ----------
+    keys
+        The two fields of each spectrum.
     ell
         The label of each bin.
     values
@@ -39,17 +65,18 @@ class Bandpowers:
     covariance
         Of `values.ravel()`.
     template_cl
-        The predicted C_l of the channel without a band, if there is one: a lensing template.
+        The predicted C_l of the lensing template, if one channel is that.
     source
         How error messages refer to these spectra.
     """
 
     channels: tuple[Channel, ...]
-    ell: Array
-    values: Array
-    windows: Array
-    covariance: Array | None = None
-    template_cl: Array | None = None
+    keys: tuple[Key, ...]
+    ell: Reals
+    values: Reals
+    windows: Reals
+    covariance: Reals | None = None
+    template_cl: Reals | None = None
     source: str = "the spectra"
 
     @property
@@ -61,6 +88,19 @@ class Bandpowers:
         """The last multipole that any window sees."""
         return int(np.flatnonzero(self.windows.any(axis=(0, 1)))[-1])
 
+    @cached_property
+    def _rows(self) -> dict[Key, int]:
+        return {key: row for row, (a, b) in enumerate(self.keys) for key in ((a, b), (b, a))}
+
+    def rows(self, fields: Sequence[SkyField]) -> Ints:
+        """The symmetric table of the row that holds each pair of these fields."""
+        return np.array([[self._rows[a, b] for b in fields] for a in fields])
+
+    @cached_property
+    def sides(self) -> Ints:
+        """The place in `channels` of each row's first and second field, as (2, n_pair)."""
+        return np.transpose([[self.names.index(side.channel) for side in key] for key in self.keys])
+
     def select(
         self,
         bands: Sequence[str] | None = None,
@@ -68,8 +108,6 @@ class Bandpowers:
         lmax: float | None = None,
     ) -> "Bandpowers":
         """Keep the named channels, and the bins whose label is in the range. Windows stay whole."""
-        kept = band_places(self.names, bands, self.source)
-        rows = pair_places(len(self.channels))[np.ix_(kept, kept)][pairs(len(kept))]
         inside = (self.ell >= (lmin or 0)) & (self.ell <= (np.inf if lmax is None else lmax))
         if not inside.any():
             raise InputError(
@@ -78,16 +116,36 @@ class Bandpowers:
             )
         if bands is None and inside.all():
             return self
-        cells = np.ix_(rows, np.flatnonzero(inside))
+        channels = [self.channels[place] for place in band_places(self.names, bands, self.source)]
+        keys = pair_keys(b_fields([channel.name for channel in channels]))
+        cells = np.ix_(np.array([self._rows[key] for key in keys]), np.flatnonzero(inside))
         flat = np.arange(self.values.size).reshape(self.values.shape)[cells].ravel()
         return replace(
             self,
-            channels=tuple(self.channels[place] for place in kept),
+            channels=tuple(channels),
+            keys=keys,
             ell=self.ell[inside],
             values=self.values[cells],
             windows=self.windows[cells],
             covariance=None if self.covariance is None else self.covariance[np.ix_(flat, flat)],
         )
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """The data, their noise, and the signal for which their covariance was computed."""
+
+    data: Bandpowers
+    noise: Reals
+    fiducial: Reals
+
+    def select(self, *cuts: Any) -> "Measurement":
+        """As `Bandpowers.select`."""
+        noise, fiducial = (
+            replace(self.data, values=values, covariance=None).select(*cuts).values
+            for values in (self.noise, self.fiducial)
+        )
+        return Measurement(self.data.select(*cuts), noise, fiducial)
 
 
 def band_places(names: list[str], bands: Sequence[str] | None, source: object) -> list[int]:

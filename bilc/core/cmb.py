@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bilc.support.errors import InputError
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 # Planck 2018 TT,TE,EE+lowE+lensing. r is quoted at 0.05 / Mpc.
 FIDUCIAL_COSMOLOGY = {
@@ -28,22 +28,30 @@ CAMB_LENS_ACCURACY = 4
 
 
 @dataclass(frozen=True, eq=False)
-class CMBSpectra:
+class BModeSpectra:
+    """C_l^BB in uK_CMB^2 from l = 0, of tensors at r = 1 and of lensing."""
+
+    tensor_bb: Reals
+    lensing_bb: Reals
+
+    def bb(self, r: Any, a_lens: Any = 1.0, lmax: int | None = None) -> Reals:
+        """For numbers, or for arrays of them whose last axis has length 1."""
+        kept = slice(None if lmax is None else lmax + 1)
+        return r * self.tensor_bb[kept] + a_lens * self.lensing_bb[kept]
+
+
+@dataclass(frozen=True, eq=False)
+class CMBSpectra(BModeSpectra):
     """C_l in uK_CMB^2 from l = 0. Tensor spectra are for r = 1 and n_t = 0."""
 
-    unlensed_tt: Array
-    unlensed_ee: Array
-    unlensed_te: Array
-    kappa: Array
-    lensed_tt: Array
-    lensed_ee: Array
-    lensed_te: Array
-    lensing_bb: Array
-    tensor_ee: Array
-    tensor_bb: Array
-
-    def bb(self, r: float, a_lens: float = 1.0) -> Array:
-        return r * self.tensor_bb + a_lens * self.lensing_bb
+    unlensed_tt: Reals
+    unlensed_ee: Reals
+    unlensed_te: Reals
+    kappa: Reals
+    lensed_tt: Reals
+    lensed_ee: Reals
+    lensed_te: Reals
+    tensor_ee: Reals
 
     def up_to(self, lmax: int) -> "CMBSpectra":
         if lmax >= self.kappa.size:
@@ -89,6 +97,5 @@ def camb_spectra(cosmology: Mapping[str, Any], lmax: int) -> CMBSpectra:
     tensor = results.get_tensor_cls(**options).T
     ell = np.arange(lmax + 1.0)
     kappa = results.get_lens_potential_cls(lmax, raw_cl=True)[:, 0] * (ell * (ell + 1) / 2) ** 2
-    return CMBSpectra(
-        *np.vstack([unlensed[[0, 1, 3]], kappa, lensed[[0, 1, 3, 2]], tensor[[1, 2]]])
-    )
+    others = np.vstack([unlensed[[0, 1, 3]], kappa, lensed[[0, 1, 3]], tensor[1]])
+    return CMBSpectra(tensor[2], lensed[2], *others)

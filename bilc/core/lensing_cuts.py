@@ -1,16 +1,18 @@
 """The multipoles and the taper that lensing reconstruction uses."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import AfterValidator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from bilc.support.limits import MAX_LMAX
 from bilc.support.settings import Settings
-from bilc.support.types import Array
+from bilc.support.types import Bools
 
 APODISATION_DEG = 3.0
 DEFAULT_LMAX = 3000
+TEMPLATE_LMAX = 1024
+FEWEST_HITS = 0.1  # of the usual; shallower pixels would add more noise than signal
 _LOWEST_POLARISATION = 40
 
 
@@ -45,12 +47,21 @@ class Cuts(Settings):
         """The smallest lmax that leaves something of every range."""
         return 1 + max(self.temperature[0], self.polarisation[0], self.e_modes[0], self.kappa[0])
 
-    def usable(self, lmax: int) -> Array:
+    def usable(self, lmax: int) -> Bools:
         """Which multipoles of T, E and B enter the estimators, as (3, lmax + 1)."""
         ranges = (self.temperature, self.polarisation, self.polarisation)
         return np.array([within(bounds, lmax) for bounds in ranges])
 
 
-def within(bounds: tuple[int, int], lmax: int) -> Array:
+class TemplateOptions(Settings):
+    """How a template is made. docs/delensing.md defines the keys."""
+
+    lmax: Annotated[int, Field(ge=512, le=MAX_LMAX)] = DEFAULT_LMAX
+    cuts: Cuts = Cuts()
+    apodisation_deg: Annotated[float, Field(ge=1, le=30)] = APODISATION_DEG
+    cosmology: dict[str, Any] = Field(default_factory=dict)
+
+
+def within(bounds: tuple[int, int], lmax: int) -> Bools:
     ell = np.arange(lmax + 1)
     return (ell >= bounds[0]) & (ell <= bounds[1])

@@ -1,18 +1,21 @@
-"""Multi-channel polarisation maps: what every analysis starts from."""
+"""Multi-channel maps: what every analysis starts from."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from bilc.core.hits import relative_hits
-from bilc.core.instrument import Channel
-from bilc.sphere.grid import nside_of
-from bilc.sphere.resolution import regrade
+from bilc.core.instrument import Channel, Kind
+from bilc.core.template_spectrum import TemplateSpectrum
+from bilc.sphere.beams import pixel_window
+from bilc.sphere.grid import Grid, healpix_grid, nside_of
+from bilc.sphere.masks import combine_masks, unmasked
 from bilc.support.errors import InputError
 from bilc.support.limits import MAX_CHANNELS
-from bilc.support.types import Array
+from bilc.support.types import Array, Bools, Reals
 
 UNSEEN = -1.6375e30
 _WEAKEST_TRANSFER = 0.01
@@ -25,43 +28,58 @@ class ChannelMap:
     Attributes
     ----------
     load
-        Returns Q and U as (n_split, 2, n_pixel): RING, uK_CMB, HEALPix sign, finite. Splits have
-        equal weight, so their mean is the full map. Large files are read only by this call.
+        Returns (n_split, 2, n_pixel) for Q and U, in uK_CMB with the HEALPix sign, or
+        (n_split, 1, n_pixel) for a scalar. All are finite. Splits have equal weight, so their
+        mean is the full map. Large files are read only by this call.
+    grid
+        The pixels: HEALPix's in RING order, or any other rings.
     hits
-        Relative hit count at any Nside: the channel's noise power is divided by it.
+        Relative hit count, as a HEALPix map: the channel's noise power is divided by it.
     source
         How error messages refer to these maps.
+    spectrum
+        Of a lensing template.
     """
 
     channel: Channel
-    load: Callable[[], Array]
-    nside: int
+    load: Callable[[], Reals]
+    grid: Grid
     n_splits: int = 1
     pixel_window: bool = True
-    hits: Array | None = None
+    hits: Reals | None = None
     source: str = ""
+    spectrum: TemplateSpectrum | None = None
 
     @classmethod
-    def from_array(
-        cls, channel: Channel, qu: Array, *, pixel_window: bool = True, hits: Array | None = None
-    ) -> "ChannelMap":
-        """Wrap finite maps of shape (n_split, 2, n_pixel)."""
-        source = f"channel {channel.name}"
-        return cls(
-            channel, partial(np.asarray, qu), nside_of(qu), len(qu), pixel_window, hits, source
+    def from_array(cls, channel: Channel, values: Reals, **fields: Any) -> "ChannelMap":
+        """Wrap finite HEALPix maps of the shape that `load` returns."""
+        load, grid = partial(np.asarray, values), healpix_grid(nside_of(values))
+        return replace(
+            cls(channel, load, grid, len(values), source=f"channel {channel.name}"), **fields
         )
 
-    def transfer(self, lmax: int) -> Array:
-        return self.channel.transfer(lmax, self.nside if self.pixel_window else None)
+    @classmethod
+    def from_template(cls, qu: Reals, spectrum: TemplateSpectrum, source: str) -> "ChannelMap":
+        """A lensing template, whose (2, n_pixel) map has no beam and no pixel window."""
+        channel = Channel("template", None, kind=Kind.TEMPLATE)
+        return cls.from_array(
+            channel, qu[None], pixel_window=False, source=source, spectrum=spectrum
+        )
 
-    def sky_noise(self, lmax: int) -> Array:
-        return self.channel.sky_noise(lmax, self.nside if self.pixel_window else None)
+    def window(self, lmax: int) -> Reals | float:
+        return pixel_window(self.grid.nside, lmax) if self.pixel_window else 1.0
+
+    def transfer(self, lmax: int) -> Reals:
+        return self.channel.transfer(lmax, self.window(lmax))
+
+    def sky_noise(self, lmax: int) -> Reals:
+        return self.channel.sky_noise(lmax, self.window(lmax))
 
     def require_lmax(self, lmax: int, weakest_transfer: float = _WEAKEST_TRANSFER) -> None:
         """Refuse an `lmax` that the pixels or the beam cannot support."""
-        if lmax > 2 * self.nside:
+        if lmax > self.grid.lmax:
             raise InputError(
-                f"{self.source}: lmax {lmax} is above 2 Nside = {2 * self.nside}, "
+                f"{self.source}: lmax {lmax} is above 2 Nside = {self.grid.lmax}, "
                 "where B modes can no longer be measured accurately"
             )
         erased = np.flatnonzero(self.transfer(lmax)[2:] < weakest_transfer)
@@ -85,7 +103,7 @@ class Maps:
     """
 
     channel_maps: tuple[ChannelMap, ...]
-    mask: Array | None = None
+    mask: Reals | None = None
     frame: str | None = None
 
     def __post_init__(self) -> None:
@@ -97,19 +115,35 @@ class Maps:
     def channels(self) -> tuple[Channel, ...]:
         return tuple(channel_map.channel for channel_map in self.channel_maps)
 
+    def of_kind(self, *kinds: Kind) -> list[ChannelMap]:
+        return [item for item in self.channel_maps if item.channel.kind in kinds]
+
+    def description(self) -> list:
+        """All but the pixel values, as the key of work that several realisations can share."""
+        distinct = {id(item.hits): item.hits for item in self.channel_maps}
+        items = [
+            vars(item) | {"load": None, "hits": list(distinct).index(id(item.hits))}
+            for item in self.channel_maps
+        ]
+        return [self.mask, self.frame, list(distinct.values()), items]
+
+    def with_channels(self, *items: ChannelMap) -> "Maps":
+        return replace(self, channel_maps=(*self.channel_maps, *items))
+
     @classmethod
     def from_arrays(
         cls,
-        qu: Array | Sequence[Array],
+        qu: Reals | Sequence[Reals],
         channels: Sequence[Channel],
         *,
         mask: Array | None = None,
-        hits: Array | None = None,
+        hits: Reals | None = None,
         pixel_window: bool = True,
     ) -> "Maps":
         """Build an observation from one (2, n_pixel) or (n_split, 2, n_pixel) array a channel.
 
-        UNSEEN pixels count as unobserved. NaN is allowed where `mask` or `hits` is zero.
+        Temperature and tracers are plain maps. UNSEEN pixels count as unobserved. NaN is allowed
+        where `mask` or `hits` is zero.
         """
         require_channel_count(len(channels))
         if len(qu) != len(channels):
@@ -119,8 +153,9 @@ class Maps:
         channel_maps, observed = [], []
         for channel, values in zip(channels, qu):
             splits = np.array(values, float, ndmin=3)
-            if splits.ndim != 3 or splits.shape[1] != 2:
-                raise InputError(f"channel {channel.name}: expected Q and U, not {splits.shape}")
+            if splits.ndim != 3 or splits.shape[1] != (channel.kind.spin or 1):
+                wanted = "Q and U" if channel.kind.spin else "one map"
+                raise InputError(f"channel {channel.name}: expected {wanted}, not {splits.shape}")
             observed.append(clear_missing(splits, mask, f"channel {channel.name}"))
             channel_maps.append(
                 ChannelMap.from_array(channel, splits, pixel_window=pixel_window, hits=relative)
@@ -133,7 +168,7 @@ def require_channel_count(count: int) -> None:
         raise InputError(f"{count} channels is outside the limits of 1 to {MAX_CHANNELS}")
 
 
-def is_missing(values: Array) -> Array:
+def is_missing(values: Reals) -> Bools:
     """True for NaN, infinite and UNSEEN pixels."""
     largest = 0.1 * -UNSEEN
     if -largest < values.min() and values.max() < largest:  # the usual case, without temporaries
@@ -141,7 +176,7 @@ def is_missing(values: Array) -> Array:
     return ~(np.abs(values) < largest)
 
 
-def clear_missing(values: Array, mask: Array | None, source: object) -> Array:
+def clear_missing(values: Reals, mask: Array | None, source: object) -> Bools:
     """Zero the missing pixels of (..., n_pixel) maps in place, and return which were observed.
 
     UNSEEN says "not observed" on purpose. NaN may be an accident, so the mask must cover it.
@@ -159,21 +194,3 @@ def clear_missing(values: Array, mask: Array | None, source: object) -> Array:
             )
         values[..., missing] = 0
     return np.asarray(~missing)
-
-
-def unmasked(mask: Array, nside: int) -> Array:
-    """The pixels at `nside` of which the mask hides no part."""
-    kept = regrade(mask > 0, nside)
-    return kept if kept.dtype == bool else kept == 1
-
-
-def combine_masks(*masks: Array | None) -> Array | None:
-    """The product of masks at their finest Nside, or None if they hide nothing."""
-    given = [mask for mask in masks if mask is not None and np.any(mask != 1)]
-    if not given:
-        return None
-    nside = max(nside_of(mask) for mask in given)
-    product = np.ones(12 * nside**2, np.float32)
-    for mask in given:
-        product *= regrade(mask, nside)
-    return product

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from bilc.support.errors import InputError
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 T_CMB = 2.7255
 KELVIN_PER_GHZ = 0.04799243073  # h / k
@@ -15,20 +15,20 @@ DUST_PIVOT_GHZ = 353.0
 SYNC_PIVOT_GHZ = 23.0
 
 
-def cmb_sed(ghz: Array | float) -> Array:
+def cmb_sed(ghz: Reals | float) -> Reals:
     """Rayleigh-Jeans temperature per unit of CMB temperature."""
     x = KELVIN_PER_GHZ * np.asarray(ghz) / T_CMB
     return (x / (2 * np.sinh(x / 2))) ** 2
 
 
-def dust_sed(ghz: Array | float, beta: Array | float, temperature: Array | float) -> Array:
+def dust_sed(ghz: Reals | float, beta: Reals | float, temperature: Reals | float) -> Reals:
     """A modified black body in Rayleigh-Jeans units, 1 at 353 GHz."""
     ghz, per_ghz = np.asarray(ghz), KELVIN_PER_GHZ / temperature
     planck = np.expm1(per_ghz * DUST_PIVOT_GHZ) / np.expm1(per_ghz * ghz)
     return (ghz / DUST_PIVOT_GHZ) ** (beta + 1) * planck
 
 
-def sync_sed(ghz: Array | float, beta: Array | float) -> Array:
+def sync_sed(ghz: Reals | float, beta: Reals | float) -> Reals:
     """A power law in Rayleigh-Jeans units, 1 at 23 GHz."""
     return (np.asarray(ghz) / SYNC_PIVOT_GHZ) ** beta
 
@@ -37,8 +37,8 @@ def sync_sed(ghz: Array | float, beta: Array | float) -> Array:
 class Bandpass:
     """Transmission per unit of spectral radiance, sampled at increasing frequencies."""
 
-    ghz: Array
-    transmission: Array
+    ghz: Reals
+    transmission: Reals
 
     def __post_init__(self) -> None:
         if not (self.ghz[0] > 0 and np.all(np.diff(self.ghz) > 0)):
@@ -54,11 +54,11 @@ class Bandpass:
         return cls(centre_ghz * (1 + fractional_width * offsets), np.ones(n))
 
     @cached_property
-    def _response(self) -> Array:
+    def _response(self) -> Reals:
         return self.transmission * (np.gradient(self.ghz) if self.ghz.size > 1 else 1)
 
     @cached_property
-    def weights(self) -> Array:
+    def weights(self) -> Reals:
         """`weights @ sed(ghz)` turns Rayleigh-Jeans emission into CMB temperature."""
         radiance = self._response * self.ghz**2
         return radiance / (radiance @ cmb_sed(self.ghz))

@@ -6,19 +6,19 @@ from bilc.delensing.coverage import Coverage
 from bilc.delensing.filters import TemplateFilters
 from bilc.sphere.harmonics import cross_spectra
 from bilc.support.errors import UntrustworthyError
-from bilc.support.types import Array
+from bilc.support.types import Bools, Complexes, Reals
 
 _WORST_POWER_RATIO = 1.5
 _CORRELATION_TOLERANCE, _SIGMAS = 0.25, 5
 
 
-def expected_power(signal: Array, noise: Array, coverage: Coverage) -> Array:
+def expected_power(signal: Reals, noise: Reals, coverage: Coverage) -> Reals:
     """The spectrum of a masked map, on scales much smaller than the mask."""
     area = coverage.mask**2
     return signal * area.mean() + noise * np.mean(area * coverage.noise_level)
 
 
-def require_power(alm: Array, expected: Array, used: Array, what: str, advice: str) -> None:
+def require_power(alm: Complexes, expected: Reals, used: Bools, what: str, advice: str) -> None:
     """Refuse a field whose power is far from that for which its filter was made."""
     ell = np.flatnonzero(used)
     measured = cross_spectra(alm[None])[0, 0]
@@ -32,12 +32,12 @@ def require_power(alm: Array, expected: Array, used: Array, what: str, advice: s
 
 
 def require_correlations(
-    reconstructed: Array, tracers: Array, filters: TemplateFilters, coverage: Coverage
+    reconstructed: Complexes, tracers: Complexes, filters: TemplateFilters, coverage: Coverage
 ) -> None:
     """Refuse a tracer that does not follow the CMB's own lensing as its spectra say."""
     spectra, reconstruction, area = filters.tracers, filters.reconstruction, coverage.mask**2
-    level = np.average(coverage.noise_level, weights=area**2)
-    power = np.mean(area**2) * (filters.kappa + reconstruction.n0(level))
+    level = float(np.average(coverage.noise_level, weights=area**2))
+    power = float(np.mean(area**2)) * (filters.kappa + reconstruction.n0(level))
     modes = (2 * np.arange(power.size) + 1) * (reconstruction.normalisation > 0)
     for row, name in enumerate(spectra.names):
         measured = cross_spectra(reconstructed[None], tracers[row, None])[0, 0]

@@ -13,7 +13,7 @@ from bilc.core.cmb import CMBSpectra
 from bilc.sphere.grid import Grid
 from bilc.sphere.harmonics import deflection_per_kappa, ladder
 from bilc.sphere.mixing import diagonal, inverse, mix, product, without_curl
-from bilc.support.types import Array
+from bilc.support.types import Bools, Complexes, Reals
 
 # For each estimator: the fields of its plain leg, and which CMB spectra weight its gradient leg.
 ESTIMATORS = {
@@ -28,25 +28,27 @@ ESTIMATORS = {
 
 
 @dataclass(frozen=True, eq=False)
-class Estimator:
+class QuadraticEstimator:
     """Two (3, 3, lmax + 1) filters on T, E and B. The gradient leg holds no B."""
 
-    plain_leg: Array
-    gradient_leg: Array
+    plain_leg: Reals
+    gradient_leg: Reals
 
     @property
     def lmax(self) -> int:
         return self.plain_leg.shape[-1] - 1
 
 
-def cmb_matrix(cmb: CMBSpectra, *, with_bb: bool = True) -> Array:
+def cmb_matrix(cmb: CMBSpectra, *, with_bb: bool = True) -> Reals:
     """The lensed spectra of T, E and B, as (3, 3, lmax + 1)."""
     spectra = diagonal(cmb.lensed_tt, cmb.lensed_ee, cmb.lensing_bb * with_bb)
     spectra[0, 1] = spectra[1, 0] = cmb.lensed_te
     return spectra
 
 
-def quadratic_estimator(name: str, signal: Array, total: Array, usable: Array) -> Estimator:
+def quadratic_estimator(
+    name: str, signal: Reals, total: Reals, usable: Bools
+) -> QuadraticEstimator:
     """One of `ESTIMATORS`. "MV" filters T and E jointly, which is the least noisy combination.
 
     Parameters
@@ -61,12 +63,12 @@ def quadratic_estimator(name: str, signal: Array, total: Array, usable: Array) -
     filters = inverse(total * coupled * usable * usable[:, None])
     in_plain_leg = np.array([field in fields for field in "TEB"])
     weighting = np.array([[a + b in weights for b in "TEB"] for a in "TEB"])
-    return Estimator(
+    return QuadraticEstimator(
         filters * in_plain_leg[:, None, None], product(signal * weighting[..., None], filters)
     )
 
 
-def evaluate(estimator: Estimator, teb: Array, grid: Grid, lmax: int) -> Array:
+def evaluate(estimator: QuadraticEstimator, teb: Complexes, grid: Grid, lmax: int) -> Complexes:
     """The unnormalised estimate to `lmax`, from the (3, n_alm) coefficients of masked maps."""
     plain, gradient = estimator.plain_leg, estimator.gradient_leg
     pull = np.zeros(grid.n_pixel, np.complex64)
@@ -82,7 +84,7 @@ def evaluate(estimator: Estimator, teb: Array, grid: Grid, lmax: int) -> Array:
     return mix(deflection_per_kappa(lmax)[None, None], divergence)[0]
 
 
-def e_mode_derivatives(weights: Array, alm: Array, grid: Grid) -> tuple[Array, Array]:
+def e_mode_derivatives(weights: Reals, alm: Complexes, grid: Grid) -> tuple[Complexes, Complexes]:
     """The spin-1 and spin-3 derivatives of Q + iU, for the E modes `mix(weights, alm)`."""
     lmax = weights.shape[-1] - 1
     lowered, raised = (
@@ -91,16 +93,16 @@ def e_mode_derivatives(weights: Array, alm: Array, grid: Grid) -> tuple[Array, A
     return lowered, raised
 
 
-def derivative(weights: Array, alm: Array, spin: int, grid: Grid) -> Array:
+def derivative(weights: Reals, alm: Complexes, spin: int, grid: Grid) -> Complexes:
     """The complex map of that spin whose gradient modes are `mix(weights, alm)`."""
     return as_complex(grid.synthesis(without_curl(mix(weights, alm)), spin))
 
 
-def as_complex(pair: Array) -> Array:
+def as_complex(pair: Reals) -> Complexes:
     values = np.empty(pair.shape[-1], np.complex64)
     values.real, values.imag = pair
     return values
 
 
-def as_pair(values: Array) -> Array:
+def as_pair(values: Complexes) -> Reals:
     return values.view(np.float32).reshape(-1, 2).T

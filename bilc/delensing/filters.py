@@ -7,10 +7,10 @@ import numpy as np
 from bilc.core.cmb import CMBSpectra
 from bilc.core.lensing_cuts import Cuts, within
 from bilc.core.tracers import TracerSpectra
-from bilc.delensing.estimators import Estimator, cmb_matrix, quadratic_estimator
+from bilc.delensing.estimators import QuadraticEstimator, cmb_matrix, quadratic_estimator
 from bilc.delensing.response import modulation_response, response, variance
 from bilc.sphere.mixing import diagonal, inverse
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,22 +25,17 @@ class Reconstruction:
         The mean estimate per unit mask^2, and per unit mask^2 / hits, as (2, n_L).
     """
 
-    plain_leg: Array
-    gradient_leg: Array
-    normalisation: Array
-    noise_terms: Array
-    mean_field: Array
+    estimator: QuadraticEstimator
+    normalisation: Reals
+    noise_terms: Reals
+    mean_field: Reals
 
-    @property
-    def estimator(self) -> Estimator:
-        return Estimator(self.plain_leg, self.gradient_leg)
-
-    def n0(self, noise_level: float = 1.0) -> Array:
+    def n0(self, noise_level: float = 1.0) -> Reals:
         return noise_level ** np.arange(3) @ self.noise_terms
 
 
 def design_reconstruction(
-    name: str, cmb: CMBSpectra, noise: Array, cuts: Cuts, noise_level: float = 1.0
+    name: str, cmb: CMBSpectra, noise: Reals, cuts: Cuts, noise_level: float = 1.0
 ) -> Reconstruction:
     """The estimator `name` for maps with the (3, lmax + 1) spectra `noise` where hits are 1.
 
@@ -58,8 +53,7 @@ def design_reconstruction(
     variances = [variance(estimator, signal + level * noise, kappa_lmax) for level in levels]
     mean_field = [modulation_response(estimator, part, kappa_lmax) for part in (signal, noise)]
     return Reconstruction(
-        estimator.plain_leg,
-        estimator.gradient_leg,
+        estimator,
         normalisation,
         np.linalg.solve(np.vander(levels, increasing=True), variances) * normalisation**2,
         np.array(mean_field) * normalisation,
@@ -78,18 +72,18 @@ class TemplateFilters:
 
     reconstruction: Reconstruction
     tracers: TracerSpectra
-    tracer_weights: Array
-    e_filter: Array
-    kappa: Array
-    ee: Array
-    e_noise: Array
+    tracer_weights: Reals
+    e_filter: Reals
+    kappa: Reals
+    ee: Reals
+    e_noise: Reals
 
 
 def design_template(
     reconstruction: Reconstruction,
     tracers: TracerSpectra,
     cmb: CMBSpectra,
-    noise: Array,
+    noise: Reals,
     cuts: Cuts,
     noise_level: float = 1.0,
 ) -> TemplateFilters:

@@ -1,28 +1,34 @@
-"""A user's HEALPix maps as the masked coefficients that the estimators take."""
-
-from collections.abc import Iterable
+"""Maps as the masked coefficients that the estimators take."""
 
 import numpy as np
 
-from bilc.core.maps import ChannelMap
-from bilc.sphere.grid import Grid, healpix_grid, nside_of
-from bilc.sphere.harmonics import from_modes, resize, scale
+from bilc.core.instrument import Kind
+from bilc.core.lensing_cuts import within
+from bilc.core.maps import ChannelMap, Maps
+from bilc.delensing.checks import expected_power, require_power
+from bilc.delensing.estimators import cmb_matrix
+from bilc.delensing.plan import TemplatePlan, usable_lmax
+from bilc.sphere.grid import Grid
+from bilc.sphere.harmonics import alm_size, from_modes, resize, scale
+from bilc.sphere.masks import unmasked_on
 from bilc.sphere.rings import interpolate, observed_band
-from bilc.support.types import Array
+from bilc.support.progress import progress
+from bilc.support.types import Complexes, Reals
 
 
-def masked_alm(maps: Array, mask: Array, lmax: int) -> Array:
-    """Coefficients of a (1, n_pixel) map or of Q and U, times a smooth `mask` of any Nside."""
-    grid, band = observed_band(healpix_grid(nside_of(maps)), mask)
-    weights = interpolate(mask, grid) * (interpolate(mask > 0, grid) > 0.5)
-    masked = np.where(weights > 0, maps[:, band], 0).astype(np.float32)
-    if len(maps) == 1:
+def masked_alm(item: ChannelMap, mask: Reals, lmax: int) -> Complexes:
+    """Coefficients of a channel's full map times a smooth HEALPix `mask`."""
+    grid, band = observed_band(item.grid, mask)
+    weights = interpolate(mask, grid) * unmasked_on(mask, grid)
+    maps = item.load()[..., band]
+    masked = np.asarray(maps.mean(axis=0) if len(maps) > 1 else maps[0].copy(), np.float32)
+    if len(masked) == 1:
         masked -= _monopole_and_dipole(masked[0], weights, grid)
     masked *= weights
-    return grid.quadrature(masked, 2 * (len(maps) - 1), lmax)
+    return grid.quadrature(masked, item.channel.kind.spin, lmax)
 
 
-def _monopole_and_dipole(values: Array, weights: Array, grid: Grid) -> Array:
+def _monopole_and_dipole(values: Reals, weights: Reals, grid: Grid) -> Reals:
     """They can outshine the small scales enough to leak into them through the mask."""
     basis = grid.synthesis(from_modes(np.eye(4, dtype=np.float32))[:, None], 0)[:, 0]
     sample = slice(None, None, 1 + values.size // 10**6)
@@ -30,20 +36,41 @@ def _monopole_and_dipole(values: Array, weights: Array, grid: Grid) -> Array:
     return np.linalg.lstsq(design.T, data)[0].astype(np.float32) @ basis
 
 
-def coadd(channel_maps: Iterable[ChannelMap], mask: Array, lmax: int) -> tuple[Array, Array]:
-    """The channels' inverse-variance mean with the beams divided out, and its noise spectrum."""
-    total, weight = np.zeros((1, 1), np.complex64), np.zeros(lmax + 1)
-    for item in channel_maps:
-        top = usable_lmax(item, lmax)
-        inverse_noise = 1 / item.sky_noise(top)
-        alm = masked_alm(item.load().mean(axis=0), mask, top)
-        total = total + resize(scale(alm, inverse_noise / item.transfer(top)), lmax)
-        weight[: top + 1] += inverse_noise
-    # Where no channel reaches, the noise is too large for any filter to let a mode through.
-    noise = 1 / np.maximum(weight, 1e-12 * weight.max())
-    return scale(total, noise), noise
+def cmb_harmonics(maps: Maps, plan: TemplatePlan) -> Complexes:
+    """Masked, beam-free T, E and B as (3, n_alm), checked against the spectra of the filters."""
+    lmax, temperature = plan.lmax, maps.of_kind(Kind.TEMPERATURE)
+    teb = np.zeros((3, alm_size(lmax)), np.complex64)
+    for rows, items in ((slice(1, 3), maps.of_kind(Kind.BAND, Kind.CMB)), (slice(1), temperature)):
+        for item in progress(items, "harmonic transforms"):
+            top = usable_lmax(item, lmax)
+            share = plan.noise[rows, : top + 1] / item.sky_noise(top) / item.transfer(top)
+            teb[rows] += resize(scale(masked_alm(item, plan.coverage.mask, top), share), lmax)
+
+    signal = np.einsum("iil->il", cmb_matrix(plan.cmb))
+    expected, used = (
+        expected_power(signal, plan.noise, plan.coverage),
+        plan.options.cuts.usable(lmax),
+    )
+    advice = "the units, beams, noise levels, hits and the sign of U"
+    for row, name in ((1, "E"), (2, "B")):
+        # The mask's edge turns some of the much stronger E modes into B.
+        clean = used[row] & (expected[1] < 20 * expected[row])
+        require_power(teb[row], expected[row], clean, f"{name} modes", advice)
+    if temperature:
+        reached = within((2, max(usable_lmax(item, lmax) for item in temperature)), lmax)
+        advice = "the units, beams and noise, which must include foregrounds and the atmosphere"
+        require_power(teb[0], expected[0], used[0] & reached, temperature[0].source, advice)
+    return teb
 
 
-def usable_lmax(item: ChannelMap, lmax: int) -> int:
-    """The highest multipole, up to `lmax`, that a channel's pixels and beam support."""
-    return int(np.flatnonzero(item.transfer(min(lmax, 2 * item.nside)) > 0.01)[-1])
+def tracer_harmonics(maps: Maps, plan: TemplatePlan) -> Complexes:
+    """Tracers are nearly white, so they need no taper, and the E modes already carry one."""
+    spectra, inside = plan.filters.tracers.total, (plan.coverage.mask > 0).astype(float)
+    lmax = spectra.shape[-1] - 1
+    alm = np.zeros((len(spectra), alm_size(lmax)), np.complex64)
+    for row, item in enumerate(progress(maps.of_kind(Kind.TRACER), "tracers")):
+        alm[row] = resize(masked_alm(item, inside, min(lmax, item.grid.lmax)), lmax)[0]
+        used = (spectra[row, row] > 0) & within(plan.options.cuts.kappa, lmax)
+        advice = "that its spectra are C_l of the map as it stands: units, beam and noise included"
+        require_power(alm[row], spectra[row, row] * inside.mean(), used, item.source, advice)
+    return alm

@@ -6,10 +6,10 @@ from bilc.delensing.estimators import as_pair, derivative, e_mode_derivatives
 from bilc.sphere.correlation import Separations
 from bilc.sphere.grid import Grid
 from bilc.sphere.harmonics import deflection_per_kappa, ladder, lmax_of
-from bilc.support.types import Array
+from bilc.support.types import Complexes, Reals
 
 
-def lensing_b_modes(e_modes: Array, kappa: Array, grid: Grid, lmax: int) -> Array:
+def lensing_b_modes(e_modes: Complexes, kappa: Complexes, grid: Grid, lmax: int) -> Complexes:
     """The B coefficients that deflecting `e_modes` by `kappa` makes on the rings of `grid`."""
     half = deflection_per_kappa(lmax_of(kappa)) / 2
     deflection = derivative(half[None, None], kappa[None], 1, grid)
@@ -20,7 +20,7 @@ def lensing_b_modes(e_modes: Array, kappa: Array, grid: Grid, lmax: int) -> Arra
     return -grid.quadrature(as_pair(lowered), 2, lmax)[1]
 
 
-def lensing_bb(ee: Array, kappa: Array, lmax: int) -> Array:
+def lensing_bb(ee: Reals, kappa: Reals, lmax: int) -> Reals:
     """The spectrum of `lensing_b_modes` for independent fields with spectra `ee` and `kappa`."""
     angles = Separations.exact_to(ee.size + kappa.size + lmax)
     deflection = kappa * deflection_per_kappa(kappa.size - 1) ** 2

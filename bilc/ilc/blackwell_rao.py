@@ -8,13 +8,13 @@ from scipy.ndimage import map_coordinates
 from scipy.special import logsumexp
 
 from bilc.support.errors import InputError
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 _QUANTILES = np.linspace(0.01, 0.99, 21)
 _MOST_SAMPLES = 20_000
 
 
-def _multipoles(cl: Array, lmax: int) -> Array:
+def _multipoles(cl: Reals, lmax: int) -> Reals:
     cl = np.asarray(cl)
     if cl.shape[-1] <= lmax:
         raise InputError(f"the spectrum ends at l = {cl.shape[-1] - 1}, but l = {lmax} is needed")
@@ -30,24 +30,24 @@ class Marginals:
     A sum over samples falls off far too fast outside them. This form has the right tails.
     """
 
-    count: Array
-    power: Array
-    noise: Array
+    count: Reals
+    power: Reals
+    noise: Reals
 
-    def __call__(self, cl: Array) -> Array:
+    def __call__(self, cl: Reals) -> Reals:
         """For spectra that start at l = 2. It is 0 at the peak."""
         ratio = self.power / (cl + self.noise)
         return (np.log(ratio) - ratio + 1) @ self.count / 2
 
 
-def log_density(cl: Array, sky_cl: Array, ell: int) -> Array:
+def log_density(cl: Reals, sky_cl: Reals, ell: int) -> Reals:
     """The Blackwell-Rao density of one multipole at `cl`, from samples of the sky's power."""
     half = ell + 0.5
     kernels = (half - 1) * np.log(sky_cl) - half * sky_cl / cl[:, None]
     return logsumexp(kernels, axis=1) - half * np.log(cl)
 
 
-def fit_marginals(cl: Array, sky_cl: Array, noise: Array) -> Marginals:
+def fit_marginals(cl: Reals, sky_cl: Reals, noise: Reals) -> Marginals:
     """From (..., n_l) samples that start at l = 2."""
     cl, sky_cl = cl.reshape(-1, noise.size), sky_cl.reshape(-1, noise.size)
     sky_cl = sky_cl[:: 1 + len(sky_cl) // _MOST_SAMPLES]
@@ -78,13 +78,13 @@ class Coupling:
         Table entry i lies where ln(amplitude + offset) = first + i step.
     """
 
-    projection: Array
-    offset: Array
-    first: Array
-    step: Array
-    table: Array
+    projection: Reals
+    offset: Reals
+    first: Reals
+    step: Reals
+    table: Reals
 
-    def __call__(self, cl: Array) -> Array:
+    def __call__(self, cl: Reals) -> Reals:
         shifted = np.maximum(cl @ self.projection, 0) + self.offset
         index = (np.log(shifted) - self.first) / self.step
         values = map_coordinates(self.table, index.reshape(-1, 2).T, order=1, mode="nearest")
@@ -102,7 +102,7 @@ class BlackwellRao:
     def lmax(self) -> int:
         return self.marginals.count.size + 1
 
-    def __call__(self, cl: Array) -> Array:
+    def __call__(self, cl: Reals) -> Reals:
         cl = _multipoles(cl, self.lmax)
         value = self.marginals(np.abs(cl)) + self.coupling(cl)
         return np.where(cl.min(axis=-1) < 0, -np.inf, value)[()]
@@ -115,24 +115,24 @@ class TheorySampleAverage:
     Blackwell-Rao needs the sky's spectra, so this counts cosmic variance twice and is biased.
     """
 
-    cl: Array  # (n_sample, n_l), from l = 2
+    cl: Reals  # (n_sample, n_l), from l = 2
 
     @property
     def lmax(self) -> int:
         return self.cl.shape[1] + 1
 
     @cached_property
-    def _scaled(self) -> tuple[Array, Array, Array]:
+    def _scaled(self) -> tuple[Reals, Reals, Reals]:
         """A typical spectrum, the samples over it, and their sums of logarithms."""
         typical = np.median(self.cl[:1000], axis=0).astype(float)
         ratio = (self.cl / typical).T.astype(np.float32, order="C")
         return typical, ratio - 1, self._half_counts.astype(np.float32) @ np.log(ratio)
 
     @property
-    def _half_counts(self) -> Array:
+    def _half_counts(self) -> Reals:
         return np.arange(2, self.lmax + 1) + 0.5
 
-    def __call__(self, cl: Array) -> Array:
+    def __call__(self, cl: Reals) -> Reals:
         typical, excess, log_sum = self._scaled
         ratio = _multipoles(cl, self.lmax) / typical
         flat = ratio.reshape(-1, typical.size)

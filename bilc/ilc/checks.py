@@ -1,7 +1,4 @@
-"""Tests of the data against the model. Each failure stops the run and names its likely cause.
-
-The thresholds are at about five standard deviations, so a sound observation almost never fails.
-"""
+"""Tests of the data against the model. Each failure stops the run and names its likely cause."""
 
 import numpy as np
 import scipy.linalg
@@ -9,22 +6,16 @@ from scipy.special import chdtr, chdtrc, ndtri
 
 from bilc.core.cmb import CMBSpectra
 from bilc.ilc.denoise_by_scale import Denoised
-from bilc.ilc.fit import Model
+from bilc.ilc.fit import LAYER, LENSING, Model
 from bilc.ilc.recombine import Combinations
 from bilc.ilc.reduce import HarmonicData
+from bilc.ilc.tuning import TUNING
 from bilc.sphere.harmonics import ell_of, mode_power, span
 from bilc.support.errors import UntrustworthyError
-from bilc.support.types import Array
-
-_SIGMAS = 5
-_GALACTIC_E_TO_B = 12  # foregrounds have 2, or 6 in their extremes; the CMB has over 100
-_NOISE_TOLERANCE = 0.1  # in power, of all null combinations together
-_CALIBRATION_TOLERANCE = 0.2  # in power
-_LARGEST_A_LENS = 5
-_SMALLEST_P_VALUE = 1e-5
+from bilc.support.types import Array, Reals
 
 
-def check_combinations(combinations: Combinations) -> dict[str, Array]:
+def check_combinations(combinations: Combinations) -> dict[str, Reals]:
     """Null tests: the CMB-free rows must hold no CMB, and the faintest only the stated noise."""
     data, n_null = combinations.data, combinations.n_null
     if combinations.power.size:
@@ -59,9 +50,9 @@ def _check_for_cmb(data: HarmonicData) -> None:
 
     channels = np.arange(response.size)
     chance = (1 + 2 * np.sqrt(channels.size / 2) * _scatter(data, modes.shape[-1])) ** 2
-    if (ratio := e_to_b(channels)) > _GALACTIC_E_TO_B * chance:
+    if (ratio := e_to_b(channels)) > TUNING.galactic_e_to_b * chance:
         without = [e_to_b(np.delete(channels, channel)) for channel in channels]
-        lone = channels.size > 2 and min(without) < _GALACTIC_E_TO_B * chance
+        lone = channels.size > 2 and min(without) < TUNING.galactic_e_to_b * chance
         raise UntrustworthyError(
             f"the CMB does not cancel between the bands: a difference has {ratio:.0f} times "
             "more E than B power. Check the units, calibration and beam of "
@@ -80,9 +71,9 @@ def _check_each_noise(combinations: Combinations) -> None:
     directions, singular, _ = np.linalg.svd(high, full_matrices=False)
     high_power = singular**2 / (high.shape[1] * data.fsky)
     low_power = np.mean((directions.T @ low) ** 2, axis=1) / data.fsky
-    spread = (np.sqrt(len(high) / 2) + _SIGMAS / 2) * _scatter(
+    spread = (np.sqrt(len(high) / 2) + TUNING.sigmas / 2) * _scatter(
         data, high.shape[1]
-    ) + _NOISE_TOLERANCE / 2
+    ) + TUNING.noise_tolerance / 2
     flat = np.abs(np.log(low_power / high_power)) < 0.3
     wrong = (high_power < max(1 - spread, 0) ** 2) | (flat & (high_power > (1 + spread) ** 2))
     if wrong.any():
@@ -99,12 +90,12 @@ def _check_pooled_noise(combinations: Combinations) -> None:
     data, null = combinations.data, combinations.whitened[: combinations.n_null]
     small_scales = null[..., span(data.reach // 2, data.reach)]
     power = np.mean(small_scales**2) / data.fsky
-    if abs(power - 1) > _NOISE_TOLERANCE + _SIGMAS * _scatter(data, small_scales.size):
+    if abs(power - 1) > TUNING.noise_tolerance + TUNING.sigmas * _scatter(data, small_scales.size):
         raise _noise_error(power, "every channel")
     large_scales = null[:, 1, span(2, min(8, data.reach))]
     # One or two rows may hold a faint foreground, which the residual model takes care of.
     power = np.median(np.mean(large_scales**2, axis=1)) / data.fsky
-    if len(null) > 2 and power > 1.2 + _SIGMAS * _scatter(data, large_scales.size / 1.6):
+    if len(null) > 2 and power > 1.2 + TUNING.sigmas * _scatter(data, large_scales.size / 1.6):
         raise _noise_error(power, "every channel at l <= 8, where 1/f noise shows")
 
 
@@ -115,28 +106,28 @@ def _noise_error(power: float, suspect: str) -> UntrustworthyError:
     )
 
 
-def check_model(model: Model, denoised: Denoised, spectra: CMBSpectra) -> dict[str, Array]:
+def check_model(model: Model, denoised: Denoised, spectra: CMBSpectra) -> dict[str, Reals]:
     """Goodness of fit of the cleaned map, and its E modes as a calibrator."""
-    a_lens = model.fit.amplitudes[1]
-    if a_lens - _SIGMAS * model.fit.information[1, 1] ** -0.5 > _LARGEST_A_LENS:
+    a_lens = model.amplitude(LENSING)
+    if a_lens - TUNING.sigmas * model.errors()[model.place(LENSING)] > TUNING.largest_a_lens:
         raise UntrustworthyError(
             f"the cleaned map has {a_lens:.0f} times the B power of lensing, all over the sky. "
             "Check the maps' units and their polarisation convention (POLCCONV)"
         )
     _check_calibration(model, denoised, spectra)
     pulls, p_value = _goodness_of_fit(model)
-    if p_value < _SMALLEST_P_VALUE:
+    if p_value < TUNING.smallest_p_value:
         raise UntrustworthyError(
             f"no sum of tensors, lensing, noise and a Galactic residual fits the cleaned map "
             f"(p = {p_value:.1g}; worst at l = {np.abs(pulls).argmax() + 2}). "
             "Check the polarisation convention (POLCCONV) and the noise, or mask more"
         )
-    residual = model.fit.amplitudes[model.residual_terms]
+    residual = np.array([model.amplitude(name) for name in model.residual_rows])
     return {
         "pulls": pulls,
         "p_value": np.array(p_value),
         "residual_power": residual,
-        "has_layer": np.array(model.has_layer),
+        "has_layer": np.array(LAYER in model.terms),
     }
 
 
@@ -148,11 +139,11 @@ def _check_calibration(model: Model, denoised: Denoised, spectra: CMBSpectra) ->
     powers = np.vstack([mode_power(denoised.cleaned(amounts)) / data.fsky, denoised.noise(amounts)])
     e, b, noise = np.average(powers[:, ell] / spectra.lensed_ee[ell], 1, 2 * ell + 1)
     # The B power bounds both what a mask took from E and what foregrounds added to it.
-    slack = _CALIBRATION_TOLERANCE + _SIGMAS * (1 + noise) * _scatter(
+    slack = TUNING.calibration_tolerance + TUNING.sigmas * (1 + noise) * _scatter(
         data, float(np.sum(2 * ell + 1))
     )
     # A simulation may hold B modes alone. Weights that cancel the CMB leave neither E nor B.
-    fitted_b = spectra.bb(*model.fit.amplitudes[:2])[ell].mean() / spectra.lensing_bb[ell].mean()
+    fitted_b = model.cmb_bb(spectra)[ell].mean() / spectra.lensing_bb[ell].mean()
     only_b_modes = e - 3 * b < 0.1 and fitted_b > 0.4
     if not only_b_modes and not (e + b - 2 * noise > 1 - slack and e - 3 * b < 1 + slack):
         raise UntrustworthyError(
@@ -161,7 +152,7 @@ def _check_calibration(model: Model, denoised: Denoised, spectra: CMBSpectra) ->
         )
 
 
-def _goodness_of_fit(model: Model) -> tuple[Array, float]:
+def _goodness_of_fit(model: Model) -> tuple[Reals, float]:
     """Each multipole's excess of weighted power, in standard deviations, and their p-value."""
     weighted, precision = model.precision.times(model.data), model.precision.matrix()
     if (response := model.geometry.response) is not None:

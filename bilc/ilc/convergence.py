@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 
-def convergence(cl: Array) -> tuple[float, float]:
+def convergence(cl: Reals) -> tuple[float, float]:
     """Gelman and Rubin's R - 1, and the effective sample size, of the worst multipole.
 
     `cl` is (n_chain, n_step, n_l). Both use ranks, since a low multipole has no variance.

@@ -15,10 +15,10 @@ from scipy.special import logsumexp, softmax
 
 from bilc.core.cmb import CMBSpectra
 from bilc.ilc.blackwell_rao import Coupling, Marginals
-from bilc.ilc.fit import Model
+from bilc.ilc.fit import LENSING, TENSOR, Model
 from bilc.ilc.marginalise import IndependentModes
-from bilc.ilc.variance import total
-from bilc.support.types import Array
+from bilc.ilc.tuning import TUNING
+from bilc.support.types import Reals
 
 # A mask makes the marginals a rougher guide, but also makes each point several times cheaper.
 _NODES, _MASKED_NODES = (7, 4), (10, 6)
@@ -28,7 +28,6 @@ _HALF_RANGE = np.array([6.0, 5.0, 4.0])  # in standard deviations
 _LARGEST_LOG_ERROR = np.array([0.5, 0.35, 0.6])  # the offsets keep the coordinates' errors below
 _LEAST_OFFSET = np.array([0.3, 0.1, 0.5])  # in standard deviations
 _SOFTENING = 10.0  # in ln L
-_PRIOR_POWER = 0.25  # the prior is flat in this power of the residual, which spans decades
 _HARMLESS_CORRELATION = 0.15  # with r and A_lens; below it, the residual's mean power will do
 
 
@@ -46,19 +45,19 @@ class _Box:
         (2, n_l): what the first two add to C_l, from l = 2.
     """
 
-    directions: Array
-    shapes: Array
-    projection: Array
-    centre: Array
-    offset: Array
-    first: Array
-    last: Array
+    directions: Reals
+    shapes: Reals
+    projection: Reals
+    centre: Reals
+    offset: Reals
+    first: Reals
+    last: Reals
     residual_matters: bool
 
-    def axes(self, counts: tuple[int, int]) -> list[Array]:
+    def axes(self, counts: tuple[int, int]) -> list[Reals]:
         return [np.linspace(*ends) for ends in zip(self.first, self.last, counts)]
 
-    def amplitudes(self, axes: list[Array]) -> Array:
+    def amplitudes(self, axes: list[Reals]) -> Reals:
         coordinates = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
         return np.maximum(np.exp(coordinates) - self.offset[: len(axes)], 0)
 
@@ -83,7 +82,7 @@ def measure_coupling(
     return Coupling(box.projection, box.offset[:2], box.first[:2], step, table)
 
 
-def _softened(log_likelihood: Array, peak: float | None = None) -> Array:
+def _softened(log_likelihood: Reals, peak: float | None = None) -> Reals:
     """ln L can plunge by thousands where C_l nears zero, which would make a spline ring."""
     peak = log_likelihood.max() if peak is None else peak
     return _SOFTENING * np.arcsinh((log_likelihood - peak) / _SOFTENING)
@@ -94,12 +93,12 @@ def _box(model: Model, marginals: Marginals, spectra: CMBSpectra) -> _Box:
     templates = np.array([spectra.tensor_bb[used], spectra.lensing_bb[used]])
     # Counting the flat part of the tensors as lensing leaves the two nearly independent.
     flat = 0.95 * np.min((templates[0] / templates[1])[: model.geometry.lmax - 1])
-    directions = np.zeros((3, len(model.terms)))
-    directions[:2, :2], directions[2] = [[1, -flat], [0, 1]], model.residual_mixture()
-    shapes = directions[:2, :2] @ templates
-    r, a_lens = model.fit.amplitudes[:2]
-    count = 3 if model.template_rows else 2
-    residual = model.fit.amplitudes[directions[2] > 0].sum() / (directions[2].sum() or 1)
+    tensor, lensing, mixture = model.among(TENSOR), model.among(LENSING), model.residual_mixture()
+    directions = np.array([tensor - flat * lensing, lensing, mixture])
+    shapes = np.array([[1, -flat], [0, 1]]) @ templates
+    r, a_lens = model.amplitude(TENSOR), model.amplitude(LENSING)
+    count = 3 if model.residual_rows else 2
+    residual = model.fit.amplitudes[mixture > 0].sum() / (mixture.sum() or 1)
     centre = np.array([r, a_lens + flat * r, residual])[:count]
     weighted = shapes * marginals.count / (2 * (centre[:2] @ shapes + marginals.noise) ** 2)
     expected = np.linalg.inv(weighted @ shapes.T)
@@ -116,25 +115,24 @@ def _box(model: Model, marginals: Marginals, spectra: CMBSpectra) -> _Box:
     )
 
 
-def _residual_marginal(model: Model, box: _Box, nodes: list[Array]) -> Array:
+def _residual_marginal(model: Model, box: _Box, nodes: list[Reals]) -> Reals:
     """ln L at the nodes, summed over the residual's power."""
-    fixed = model.fit.amplitudes.copy()
-    fixed[:2] = fixed[box.directions[2] > 0] = 0
+    fixed = model.fit.amplitudes * ~box.directions.any(axis=0)
     log_likelihood = _exact(model, fixed, box.directions[: box.centre.size])
-    if not model.template_rows:
+    if not model.residual_rows:
         return log_likelihood(box.amplitudes(nodes))
     ends = np.array([box.first[2], box.last[2]])
     places = _RESIDUAL_NODES if model.geometry.basis is None else _MASKED_RESIDUAL_NODES
     coordinates = ends.mean() + np.ptp(ends) / 2 * np.array(places)
-    least, most = np.maximum(np.exp(ends) - box.offset[2], 0) ** _PRIOR_POWER
+    least, most = np.maximum(np.exp(ends) - box.offset[2], 0) ** TUNING.prior_power
     edges = np.linspace(least, most, 129)
-    powers = ((edges[1:] + edges[:-1]) / 2) ** (1 / _PRIOR_POWER)
+    powers = ((edges[1:] + edges[:-1]) / 2) ** (1 / TUNING.prior_power)
 
     weights = BarycentricInterpolator(coordinates, np.eye(len(places)), rng=0)(
         np.log(powers + box.offset[2])
     )
 
-    def over_powers(axes: list[Array]) -> Array:
+    def over_powers(axes: list[Reals]) -> Reals:
         return log_likelihood(box.amplitudes([*axes, coordinates])) @ weights.T
 
     if box.residual_matters:
@@ -144,24 +142,24 @@ def _residual_marginal(model: Model, box: _Box, nodes: list[Array]) -> Array:
     return log_likelihood(box.amplitudes([*nodes, mean_power]))[..., 0]
 
 
-def _exact(model: Model, fixed: Array, directions: Array) -> Callable[[Array], Array]:
+def _exact(model: Model, fixed: Reals, directions: Reals) -> Callable[[Reals], Reals]:
     """ln L of `amplitudes`, for which the model's own are `fixed + amplitudes @ directions`.
 
     Whitened by the best fit, the covariances are safe to factorise in single precision.
     """
-    root = cholesky(total(model.terms, model.fit.amplitudes).T, lower=True, check_finite=False)
+    root = cholesky(model.covariance(model.fit.amplitudes).T, lower=True, check_finite=False)
     terms = []
     for direction in (fixed, *directions):
-        whitened = lapack.dsygst(
-            total(model.terms, direction).T, root, lower=True, overwrite_a=True
-        )[0]
+        whitened = lapack.dsygst(model.covariance(direction).T, root, lower=True, overwrite_a=True)[
+            0
+        ]
         terms.append(whitened.astype(np.float32).ravel("F"))
     data = model.data - model.amounts @ model.regressors
     columns = solve_triangular(root, np.vstack([model.regressors, data]).T, lower=True)
     columns[:, :-1] = np.linalg.qr(columns[:, :-1])[0]
     columns = np.asfortranarray(columns, np.float32)
 
-    def at(amplitudes: Array) -> float:
+    def at(amplitudes: Reals) -> float:
         covariance = terms[0].copy()
         for term, amplitude in zip(terms[1:], amplitudes):
             blas.saxpy(term, covariance, a=amplitude)

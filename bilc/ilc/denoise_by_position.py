@@ -12,12 +12,11 @@ import numpy as np
 
 from bilc.ilc.mask_response import Geometry
 from bilc.ilc.recombine import Combinations
+from bilc.ilc.tuning import TUNING
 from bilc.ilc.variance import Precision, expand, improve, times, total
 from bilc.sphere.harmonics import span
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
-_NOISELESS_POWER = 100  # brighter rows gain too little from a filter
-_ISOTROPIC_SLOPE = -2.5
 _CONVERGED = 1.0  # in ln L; a filter need not be the very best
 _MOST_ITERATIONS = 10
 
@@ -36,18 +35,18 @@ class FilteredRows:
 
     combinations: Combinations
     geometry: Geometry
-    rows: Array
-    passed: Mapping[int, Array]
+    rows: Reals
+    passed: Mapping[int, Reals]
 
     @property
-    def data(self) -> Array:
+    def data(self) -> Reals:
         return self.rows[-1]
 
     @property
-    def regressors(self) -> Array:
+    def regressors(self) -> Reals:
         return self.rows[self.combinations.n_null : -1]
 
-    def noise(self, amounts: Array) -> Array:
+    def noise(self, amounts: Reals) -> Reals:
         """The cleaned data's noise covariance, with the foreground that the filters miss."""
         reaching = self._reaching(amounts)
         whole = np.linalg.norm(reaching[:, self._unfiltered()], axis=1)
@@ -55,14 +54,14 @@ class FilteredRows:
         terms += [self.geometry.scaled(left, reaching[:, row]) for row, left in self.passed.items()]
         return total(terms, np.ones(len(terms))) if self.passed else terms[0]
 
-    def noise_power(self, amounts: Array) -> float:
+    def noise_power(self, amounts: Reals) -> float:
         """The mean of that covariance's diagonal, near enough and much sooner."""
         power = np.mean(self._reaching(amounts)[self.geometry.ell] ** 2, axis=0)
         unit = _mean_diagonal(self.geometry.unit_noise())
         filtered = sum(power[row] * _mean_diagonal(left) for row, left in self.passed.items())
         return float(unit * power[self._unfiltered()].sum() + filtered)
 
-    def _reaching(self, amounts: Array) -> Array:
+    def _reaching(self, amounts: Reals) -> Reals:
         return self.combinations.cleaning_weights(amounts) @ self.combinations.noise_factor
 
     def _unfiltered(self) -> list[int]:
@@ -71,12 +70,12 @@ class FilteredRows:
         ]
 
 
-def _mean_diagonal(covariance: Array) -> float:
+def _mean_diagonal(covariance: Reals) -> float:
     return float(np.mean(covariance if covariance.ndim == 1 else covariance.diagonal()))
 
 
 def filter_rows(
-    combinations: Combinations, geometry: Geometry, residuals: Mapping[int, Array]
+    combinations: Combinations, geometry: Geometry, residuals: Mapping[int, Reals]
 ) -> FilteredRows:
     """Each faint row is taken to be a residual of the brighter ones, whose shapes are given."""
     ell, modes = geometry.ell, span(2, geometry.lmax)
@@ -85,9 +84,11 @@ def filter_rows(
     for row in range(combinations.n_null):
         rows -= combinations.noise_in_rows(row, whitened[row], ell)
     passed = {}
-    isotropic = geometry.sky_covariance(np.maximum(np.arange(ell[-1] + 1.0), 1) ** _ISOTROPIC_SLOPE)
+    isotropic = geometry.sky_covariance(
+        np.maximum(np.arange(ell[-1] + 1.0), 1) ** TUNING.foreground_slope
+    )
     for row in combinations.foreground_rows:
-        if combinations.power[row] < _NOISELESS_POWER:
+        if combinations.power[row] < TUNING.noiseless_power:
             whitening = 1 / combinations.noise_factor[:, row, row]
             shapes = [isotropic, *(shape for source, shape in residuals.items() if source > row)]
             if np.ptp(whitening[ell]) > 0.1 * whitening[ell].max():
@@ -99,7 +100,7 @@ def filter_rows(
     return FilteredRows(combinations, geometry, geometry.compress(rows), passed)
 
 
-def _wiener(data: Array, noise: Array, shapes: list[Array]) -> tuple[Array, Array]:
+def _wiener(data: Reals, noise: Reals, shapes: list[Reals]) -> tuple[Reals, Reals]:
     """The expected noise in `data`, and the covariance about it, once the shapes are fitted."""
     excess = max(np.mean(data**2) - _mean_diagonal(noise), 0.1)
     amplitudes = np.array([excess / len(shapes) / _mean_diagonal(shape) for shape in shapes])

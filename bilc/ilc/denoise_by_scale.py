@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bilc.ilc.recombine import Combinations
+from bilc.ilc.tuning import TUNING
 from bilc.sphere.harmonics import ell_of, mode_multipoles, mode_power, span
-from bilc.support.types import Array
-
-_SMOOTHING = 0.15  # of l; the width over which foreground power is averaged
+from bilc.support.types import Reals
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,19 +23,19 @@ class Denoised:
     """
 
     combinations: Combinations
-    modes: Array
-    passed: Array
+    modes: Reals
+    passed: Reals
 
-    def cleaned(self, amplitudes: Array) -> Array:
+    def cleaned(self, amplitudes: Reals) -> Reals:
         """E and B modes of the cleaned map."""
         return np.tensordot(self.combinations.cleaning_weights(amplitudes), self.modes, 1)
 
-    def noise(self, amplitudes: Array) -> Array:
+    def noise(self, amplitudes: Reals) -> Reals:
         """N_l of the cleaned map, with the foreground that the filter lets through."""
         reaching = self.combinations.cleaning_weights(amplitudes) @ self.combinations.noise_factor
         return np.sum(reaching**2 * self.passed.T, axis=1)
 
-    def fit_amplitudes(self, cl: Array) -> Array:
+    def fit_amplitudes(self, cl: Reals) -> Reals:
         """How much of each foreground row is in the CMB map, for a CMB with the spectrum `cl`."""
         lmax = self.combinations.data.lmax
         rows = self.modes[self.combinations.n_null :, 1, span(2, lmax)]
@@ -67,9 +66,9 @@ def denoise(combinations: Combinations) -> Denoised:
     return Denoised(combinations, combinations.modes - np.concatenate(noise, axis=-1), passed)
 
 
-def _smoothed(power: Array) -> Array:
+def _smoothed(power: Reals) -> Reals:
     ell = np.arange(power.size)
-    kernel = np.exp(-0.5 * ((ell[:, None] - ell) / (1 + _SMOOTHING * ell[:, None])) ** 2) * (
+    kernel = np.exp(-0.5 * ((ell[:, None] - ell) / (1 + TUNING.smoothing * ell[:, None])) ** 2) * (
         ell > 1
     )
     return kernel @ power / kernel.sum(axis=1)

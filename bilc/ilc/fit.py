@@ -13,18 +13,14 @@ from bilc.ilc.denoise_by_scale import Denoised
 from bilc.ilc.mask_response import Geometry
 from bilc.ilc.recombine import Combinations
 from bilc.ilc.residual import layer_covariance, residual_covariance
+from bilc.ilc.tuning import TUNING
 from bilc.ilc.variance import Expansion, Precision, expand, improve, total
 from bilc.sphere.harmonics import mode_power
 from bilc.support.errors import UntrustworthyError
-from bilc.support.types import Array
+from bilc.support.types import Bools, Reals
 
-NUISANCE = slice(2, None)  # the terms after tensors and lensing
-_TEMPLATE_POWER = 10  # rows this far above their noise shape the residual
-_MOST_TEMPLATES = 6
-_NOISE_UNCERTAINTY = 0.03
-_LEAKAGE_UNCERTAINTY = 0.15  # mostly that of tau
+TENSOR, LENSING, NOISE, LEAKAGE, LAYER = "tensor", "lensing", "noise", "leakage", "second layer"
 _CONVERGED = 0.03  # in ln L
-_EVIDENCE_FOR_LAYER = 2.0  # in ln L
 _MOST_ITERATIONS = 40
 
 
@@ -37,116 +33,127 @@ class Model:
     regressors
         (n_row, n_data): the foreground rows. Their `amounts` have flat priors.
     terms
-        Tensors (r), lensing (A_lens), noise, leakage if masked, then the residuals.
-    template_rows
-        The rows of `Combinations` that shaped those residuals.
-    has_layer
-        Whether the last residual is a second layer of emission.
+        Covariances by name: tensors (r), lensing (A_lens), noise, leakage if masked, residuals.
+    residual_rows
+        For each residual term, the row of `Combinations` that shaped it.
     precision
         At the best fit.
     """
 
     geometry: Geometry
-    data: Array
-    regressors: Array
-    terms: list[Array]
-    template_rows: list[int]
-    has_layer: bool
+    data: Reals
+    regressors: Reals
+    terms: dict[str, Reals]
+    residual_rows: dict[str, int]
     fit: Expansion
     precision: Precision
 
     @property
-    def amounts(self) -> Array:
+    def amounts(self) -> Reals:
         return self.precision.amounts(self.data)
 
-    @property
-    def residual_terms(self) -> slice:
-        return slice(len(self.terms) - len(self.template_rows), None)
+    def place(self, name: str) -> int:
+        """Of a term in the vectors of `fit`."""
+        return list(self.terms).index(name)
 
-    def residual_mixture(self) -> Array:
+    def amplitude(self, name: str) -> float:
+        return float(self.fit.amplitudes[self.place(name)])
+
+    def errors(self) -> Reals:
+        """Of each amplitude, with the others held."""
+        return self.fit.information.diagonal() ** -0.5
+
+    def among(self, *names: str) -> Bools:
+        return np.array([name in names for name in self.terms])
+
+    def covariance(self, amplitudes: Reals) -> Reals:
+        return total(list(self.terms.values()), amplitudes)
+
+    def cmb_bb(self, spectra: CMBSpectra) -> Reals:
+        """The best-fitting C_l."""
+        return spectra.bb(self.amplitude(TENSOR), self.amplitude(LENSING))
+
+    def residual_mixture(self) -> Reals:
         """Amplitudes of all terms for one unit of the residual whose power is marginalised.
 
         They are the best fit, plus each template's error, so that an undetected one counts too.
         A second layer looks far more like tensors than the rest do, so it stands alone.
         """
-        varied = slice(-1, None) if self.has_layer else self.residual_terms
-        mixture = np.zeros(len(self.terms))
-        mixture[varied] = (self.fit.amplitudes + self.fit.information.diagonal() ** -0.5)[varied]
-        return mixture
+        varied = self.among(LAYER) if LAYER in self.terms else self.among(*self.residual_rows)
+        return np.where(varied, self.fit.amplitudes + self.errors(), 0)
 
 
 def fit_model(denoised: Denoised, geometry: Geometry, spectra: CMBSpectra) -> Model:
     combinations = denoised.combinations
     residuals = _residuals(combinations, geometry)
     filtered = filter_rows(combinations, geometry, residuals)
-    amounts = denoised.fit_amplitudes(spectra.bb(0.003))
-    leakage = [] if geometry.leakage is None else [geometry.leakage]
-    terms = [
-        geometry.sky_covariance(spectra.tensor_bb),
-        geometry.sky_covariance(spectra.lensing_bb),
-        filtered.noise(amounts),
-        *leakage,
-        *residuals.values(),
-    ]
+    amounts = denoised.fit_amplitudes(spectra.bb(TUNING.starting_r))
+    rows = {f"residual of row {row}": row for row in residuals}
+    terms = {
+        TENSOR: geometry.sky_covariance(spectra.tensor_bb),
+        LENSING: geometry.sky_covariance(spectra.lensing_bb),
+        NOISE: filtered.noise(amounts),
+        **({} if geometry.leakage is None else {LEAKAGE: geometry.leakage}),
+        **{name: residuals[row] for name, row in rows.items()},
+    }
     r, residual = _first_guess(denoised, amounts, geometry, spectra)
-    amplitudes = np.array([r, 1, 1, *[1] * len(leakage), *[residual / 2] * len(residuals)])
-    rows = list(residuals)
-    model = _maximise(filtered, terms, amplitudes, amounts, rows, has_layer=False)
+    start = {TENSOR: r} | dict.fromkeys(rows, residual / 2)
+    amplitudes = np.array([start.get(name, 1.0) for name in terms])
+    model = _maximise(filtered, terms, amplitudes, amounts, rows)
     if not rows:
         return model
+
     # A layer is added only on evidence: a term that can only be positive pulls r down.
-    layer = layer_covariance(combinations.template(rows[-1]), geometry.lmax)
-    terms = [*model.terms, geometry.compress_covariance(layer)]
+    brightest = max(residuals)
+    layer = layer_covariance(combinations.template(brightest), geometry.lmax)
+    terms = model.terms | {LAYER: geometry.compress_covariance(layer)}
     amplitudes = np.append(model.fit.amplitudes, 0)
     trial, _ = _expand(filtered, terms, amplitudes, model.precision)
     best = trial.peak(np.zeros(amplitudes.size))
-    if best[-1] <= 0 or trial.gain(best) < _EVIDENCE_FOR_LAYER:
+    if dict(zip(terms, best))[LAYER] <= 0 or trial.gain(best) < TUNING.evidence_for_layer:
         return model
     amplitudes = np.maximum(best, 0.1 * amplitudes)
-    return _maximise(filtered, terms, amplitudes, model.amounts, [*rows, rows[-1]], has_layer=True)
+    return _maximise(filtered, terms, amplitudes, model.amounts, rows | {LAYER: brightest})
 
 
 def _maximise(
     filtered: FilteredRows,
-    terms: list[Array],
-    amplitudes: Array,
-    amounts: Array,
-    template_rows: list[int],
-    has_layer: bool,
+    terms: dict[str, Reals],
+    amplitudes: Reals,
+    amounts: Reals,
+    rows: dict[str, int],
 ) -> Model:
     """`terms` hold the noise of `amounts`, and follow it as the weights settle."""
     noise_power = filtered.noise_power(amounts)
     for _ in range(_MOST_ITERATIONS):
-        precision = Precision.of(total(terms, amplitudes), filtered.regressors)
+        precision = Precision.of(total(list(terms.values()), amplitudes), filtered.regressors)
         amounts = precision.amounts(filtered.data)
         fit, power_ratio = _expand(filtered, terms, amplitudes, precision)
         amplitudes, gain = improve(fit, power_ratio)
         drift = abs(filtered.noise_power(amounts) / noise_power - 1)
         if drift > 0.2 * _noise_uncertainty(filtered, precision):
-            terms[2], noise_power = filtered.noise(amounts), filtered.noise_power(amounts)
+            terms[NOISE], noise_power = filtered.noise(amounts), filtered.noise_power(amounts)
         elif gain < _CONVERGED:
             given = (filtered.geometry, filtered.data, filtered.regressors)
-            return Model(*given, terms, template_rows, has_layer, fit, precision)
+            return Model(*given, terms, rows, fit, precision)
     raise UntrustworthyError("no model of the CMB, the noise and a Galactic residual fits the maps")
 
 
 def _expand(
-    filtered: FilteredRows, terms: list[Array], amplitudes: Array, precision: Precision
-) -> tuple[Expansion, Array]:
+    filtered: FilteredRows, terms: dict[str, Reals], amplitudes: Reals, precision: Precision
+) -> tuple[Expansion, Reals]:
     """As `expand`, with Gaussian priors about 1 on the noise and the leakage."""
-    widths = np.full(amplitudes.size, np.inf)
-    widths[2] = _noise_uncertainty(filtered, precision)
-    if filtered.geometry.leakage is not None:
-        widths[3] = _LEAKAGE_UNCERTAINTY
-    bare, power_ratio = expand(filtered.data, terms, amplitudes, precision)
+    priors = {NOISE: _noise_uncertainty(filtered, precision), LEAKAGE: TUNING.leakage_uncertainty}
+    widths = np.array([priors.get(name, np.inf) for name in terms])
+    bare, power_ratio = expand(filtered.data, list(terms.values()), amplitudes, precision)
     pull, stiffness = (1 - amplitudes) / widths**2, np.diag(widths**-2)
     fit = Expansion(amplitudes, bare.gradient + pull, bare.information + stiffness)
     return fit, np.where(np.isinf(widths), power_ratio, 1)
 
 
-def _residuals(combinations: Combinations, geometry: Geometry) -> dict[int, Array]:
+def _residuals(combinations: Combinations, geometry: Geometry) -> dict[int, Reals]:
     """Higher moments of an SED's variation follow the lower ones, so all bright rows serve."""
-    bright = np.flatnonzero(combinations.power > _TEMPLATE_POWER)[-_MOST_TEMPLATES:]
+    bright = np.flatnonzero(combinations.power > TUNING.template_power)[-TUNING.most_templates :]
     return {
         int(row): geometry.compress_covariance(
             residual_covariance(combinations.template(row), geometry.lmax)
@@ -156,14 +163,14 @@ def _residuals(combinations: Combinations, geometry: Geometry) -> dict[int, Arra
 
 
 def _first_guess(
-    denoised: Denoised, amounts: Array, geometry: Geometry, spectra: CMBSpectra
+    denoised: Denoised, amounts: Reals, geometry: Geometry, spectra: CMBSpectra
 ) -> tuple[float, float]:
     """r and the residual's mean power, from the spectrum of the isotropically cleaned map."""
     ell = np.arange(2, geometry.lmax + 1)
     known = spectra.lensing_bb[ell] + denoised.noise(amounts)[ell]
     excess = mode_power(denoised.cleaned(amounts)[1])[ell] - known
     if geometry.leakage is not None:  # the spectrum is then mostly leaked E
-        return 0.003, 0.1 * known.mean()
+        return TUNING.starting_r, 0.1 * known.mean()
     r = float(np.clip(np.quantile((excess / spectra.tensor_bb[ell])[:10], 0.4), 2e-4, None))
     return r, max(np.mean(excess[-15:]) - r * spectra.tensor_bb[ell[-1]], 0.05 * known.mean())
 
@@ -173,4 +180,4 @@ def _noise_uncertainty(filtered: FilteredRows, precision: Precision) -> float:
     amounts, power = precision.amounts(filtered.data), filtered.noise_power
     steps = np.linalg.cholesky(precision.amount_covariance).T
     changes = [(power(amounts + step) - power(amounts - step)) / 2 for step in steps]
-    return float(np.hypot(_NOISE_UNCERTAINTY, np.linalg.norm(changes) / power(amounts)))
+    return float(np.hypot(TUNING.noise_uncertainty, np.linalg.norm(changes) / power(amounts)))

@@ -15,7 +15,7 @@ from bilc.ilc.convergence import convergence
 from bilc.ilc.marginalise import CoupledModes, IndependentModes
 from bilc.sphere.harmonics import ell_of, mode_power
 from bilc.support.progress import progress
-from bilc.support.types import Array
+from bilc.support.types import Ints, Reals
 
 MOST_STEPS = 320
 _BURN_IN, _ROUND = 10, 32
@@ -37,11 +37,11 @@ class Draws:
         The posterior mean modes, and (n_kept, n_mode) of the samples.
     """
 
-    cl: Array
-    sky_cl: Array
-    noise: Array
-    mean_sky: Array
-    skies: Array
+    cl: Reals
+    sky_cl: Reals
+    noise: Reals
+    mean_sky: Reals
+    skies: Reals
 
     def joined(self, other: "Draws") -> "Draws":
         pairs = zip(vars(self).values(), vars(other).values())
@@ -61,10 +61,10 @@ def sample_coupled(
     strengths, directions = scipy.linalg.eigh(precision, driver="evd", check_finite=False)
     strengths = np.maximum(strengths, 0)
 
-    def normal() -> Array:
+    def normal() -> Reals:
         return rng.standard_normal((chains, linear.size), np.float32)
 
-    def redraw_all(modes: Array, power: Array) -> Array:
+    def redraw_all(modes: Reals, power: Reals) -> Reals:
         """An auxiliary field makes the prior white, and so diagonal along with the data."""
         inverse = (1 / power)[:, sky.ell - 2]
         white = inverse.max(axis=1, keepdims=True)
@@ -75,8 +75,8 @@ def sample_coupled(
     power = np.ones((chains, ell.size), np.float32)
     modes = redraw_all(normal(), power)
     power *= rng.lognormal(0, 0.5, power.shape)
-    history: list[tuple[Array, Array]] = []
-    kept: deque[Array] = deque(maxlen=-(-_SKIES_KEPT // chains))
+    history: list[tuple[Reals, Reals]] = []
+    kept: deque[Reals] = deque(maxlen=-(-_SKIES_KEPT // chains))
     summed = np.zeros(linear.size)
     for step in progress(range(-_BURN_IN, steps or MOST_STEPS), "Gibbs sampling"):
         _sweep_multipoles(modes, power, precision, linear, blocks, normal(), rng)
@@ -100,21 +100,21 @@ def sample_coupled(
     return Draws(cl, sky_cl, noise, skies[0], skies[1:][:_SKIES_KEPT])
 
 
-def _turned(modes: Array, blocks: list[slice], turns: list[Array]) -> Array:
+def _turned(modes: Reals, blocks: list[slice], turns: list[Reals]) -> Reals:
     return np.concatenate([modes[..., block] @ turn for block, turn in zip(blocks, turns)], axis=-1)
 
 
-def _draw_power(sky_power: Array, count: Array, rng: np.random.Generator) -> Array:
+def _draw_power(sky_power: Reals, count: Ints, rng: np.random.Generator) -> Reals:
     return count * sky_power / rng.chisquare(count - 2, sky_power.shape)
 
 
 def _sweep_multipoles(
-    modes: Array,
-    power: Array,
-    precision: Array,
-    linear: Array,
+    modes: Reals,
+    power: Reals,
+    precision: Reals,
+    linear: Reals,
     blocks: list[slice],
-    normal: Array,
+    normal: Reals,
     rng: np.random.Generator,
 ) -> None:
     """In place, redraw each multipole's C_l and modes given the modes of all the others."""
@@ -135,7 +135,7 @@ def _sweep_multipoles(
         modes[:, block] = pull * variance + np.sqrt(variance) * normal[:, block]
 
 
-def _typical_noise(strengths: Array, directions: Array, blocks: list[slice]) -> Array:
+def _typical_noise(strengths: Reals, directions: Reals, blocks: list[slice]) -> Reals:
     """Of each multipole, weighted towards its best-measured modes, in units of the reference."""
     hidden = 1 / (1 + strengths.astype(float))
     noise = []

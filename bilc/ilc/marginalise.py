@@ -7,10 +7,10 @@ import numpy as np
 
 from bilc.core.cmb import CMBSpectra
 from bilc.ilc.denoise_by_scale import Denoised
-from bilc.ilc.fit import NUISANCE, Model
-from bilc.ilc.variance import Precision, total
+from bilc.ilc.fit import LENSING, TENSOR, Model
+from bilc.ilc.variance import Precision
 from bilc.sphere.harmonics import ell_of, mode_power
-from bilc.support.types import Array
+from bilc.support.types import Ints, Reals
 
 _FAINTEST_REFERENCE = 0.1  # of the lensing power
 
@@ -25,24 +25,24 @@ class CoupledModes:
         The best-fitting C_l.
     """
 
-    reference: Array
-    precision: Array
-    linear: Array
+    reference: Reals
+    precision: Reals
+    linear: Reals
 
     @property
     def lmax(self) -> int:
         return self.reference.size - 1
 
     @cached_property
-    def ell(self) -> Array:
+    def ell(self) -> Ints:
         return ell_of(2, self.lmax)
 
 
 def coupled_modes(model: Model, spectra: CMBSpectra) -> CoupledModes:
-    geometry, amplitudes = model.geometry, model.fit.amplitudes
-    fitted = spectra.bb(*amplitudes[:2])
+    geometry, fitted = model.geometry, model.cmb_bb(spectra)
     reference = np.maximum(fitted, _FAINTEST_REFERENCE * spectra.lensing_bb)[: geometry.lmax + 1]
-    nuisance = Precision.of(total(model.terms[NUISANCE], amplitudes[NUISANCE]), model.regressors)
+    others = model.covariance(model.fit.amplitudes * ~model.among(TENSOR, LENSING))
+    nuisance = Precision.of(others, model.regressors)
     precision, linear = nuisance.matrix(), nuisance.times(model.data)
     if geometry.response is not None:
         precision = geometry.response.T @ precision @ geometry.response
@@ -66,15 +66,15 @@ class IndependentModes:
     """
 
     first: int
-    modes: Array
-    noise: Array
-    count: Array
+    modes: Reals
+    noise: Reals
+    count: Reals
 
     @cached_property
-    def power(self) -> Array:
+    def power(self) -> Reals:
         return mode_power(self.modes, self.first) if self.modes.size else self.modes
 
-    def log_likelihood(self, cl: Array) -> Array:
+    def log_likelihood(self, cl: Reals) -> Reals:
         """For C_l from l = 0 along the last axis."""
         variance = cl[..., self.first : self.first + self.noise.size] + self.noise
         return -(np.log(variance) + self.power / variance) @ self.count / 2
@@ -94,19 +94,19 @@ def independent_modes(model: Model, denoised: Denoised, spectra: CMBSpectra) -> 
     residual += mode_power(steps @ rows, joint + 1).sum(axis=0)
     noise = denoised.noise(model.amounts)[ell]
     # The residual may be wrong by its whole size, in any pattern across these multipoles.
-    share = residual / (spectra.bb(*model.fit.amplitudes[:2])[ell] + noise + residual)
+    share = residual / (model.cmb_bb(spectra)[ell] + noise + residual)
     count = 1 / (1 / (2 * ell + 1) + ell.size * share**2 / 2)
     cleaned = denoised.cleaned(model.amounts)[1, modes]
     return IndependentModes(joint + 1, cleaned, noise + residual, count)
 
 
-def _continued_residual(model: Model, denoised: Denoised) -> Array:
+def _continued_residual(model: Model, denoised: Denoised) -> Reals:
     """The residual's spectrum, which goes on from the last coupled modes as its templates' do."""
     combinations, joint = denoised.combinations, model.geometry.lmax
     last_modes = model.geometry.ell > joint - 8
     spectrum = np.zeros(combinations.data.reach + 1)
-    for index, row in enumerate(model.template_rows, model.residual_terms.start):
+    for name, row in model.residual_rows.items():
         power = mode_power(combinations.modes[row]).sum(axis=0)
-        level = model.fit.amplitudes[index] * model.terms[index].diagonal()[last_modes].mean()
+        level = model.amplitude(name) * model.terms[name].diagonal()[last_modes].mean()
         spectrum += level * power / power[joint - 7 : joint + 1].mean()
     return spectrum

@@ -6,15 +6,14 @@ import numpy as np
 import scipy.linalg
 
 from bilc.ilc.reduce import HarmonicData
+from bilc.ilc.tuning import TUNING
 from bilc.sphere.grid import gauss_legendre_grid, healpix_grid, nside_of
 from bilc.sphere.harmonics import alm_size, cross_spectra, ell_of, from_modes, span, to_modes
 from bilc.support.errors import InputError
 from bilc.support.memory import remembered
-from bilc.support.types import Array
+from bilc.support.types import Bools, Complexes, Ints, Reals
 
-_LEAST_CONCENTRATION = 0.7  # modes that lie further under the mask hold only leaked E
 _FEWEST_MODES = 50
-_LEAK_LMAX = 96  # leakage from higher multipoles is taken as white
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,26 +33,26 @@ class Geometry:
     """
 
     lmax: int
-    basis: Array | None = None
-    response: Array | None = None
-    noise: Array | None = None
-    leakage: Array | None = None
+    basis: Reals | None = None
+    response: Reals | None = None
+    noise: Reals | None = None
+    leakage: Reals | None = None
 
     @property
-    def ell(self) -> Array:
+    def ell(self) -> Ints:
         return ell_of(2, self.lmax)
 
-    def compress(self, modes: Array) -> Array:
+    def compress(self, modes: Reals) -> Reals:
         """From modes along the last axis to data."""
         return modes if self.basis is None else modes @ self.basis.T
 
-    def expand(self, data: Array) -> Array:
+    def expand(self, data: Reals) -> Reals:
         return data if self.basis is None else data @ self.basis
 
-    def compress_covariance(self, covariance: Array) -> Array:
+    def compress_covariance(self, covariance: Reals) -> Reals:
         return covariance if self.basis is None else self.basis @ covariance @ self.basis.T
 
-    def scaled(self, covariance: Array, factor: Array) -> Array:
+    def scaled(self, covariance: Reals, factor: Reals) -> Reals:
         """The covariance of data once their modes are multiplied by `factor`, a function of l."""
         factor = factor[self.ell]
         if covariance.ndim == 1:
@@ -63,18 +62,18 @@ class Geometry:
         operator = (self.basis * factor) @ self.basis.T
         return operator @ covariance @ operator
 
-    def unit_noise(self) -> Array:
+    def unit_noise(self) -> Reals:
         """`noise`, or its diagonal if that is all there is."""
         return np.ones(self.ell.size) if self.noise is None else self.noise
 
-    def sky_covariance(self, cl: Array) -> Array:
+    def sky_covariance(self, cl: Reals) -> Reals:
         if self.response is None:
             return cl[self.ell]
         weighted = self.response * np.sqrt(cl[self.ell])
         return weighted @ weighted.T
 
 
-def geometry_of(data: HarmonicData, lmax: int, ee: Array) -> Geometry:
+def geometry_of(data: HarmonicData, lmax: int, ee: Reals) -> Geometry:
     """The geometry up to `lmax`, for a CMB with the E-mode spectrum `ee`."""
 
     def compute() -> Geometry:
@@ -92,10 +91,10 @@ def _full_sky(data: HarmonicData, lmax: int) -> Geometry:
     return Geometry(lmax, noise=_times_map(every_mode, data.noise_pattern, lmax)[1])
 
 
-def _masked(data: HarmonicData, mask: Array, lmax: int, ee: Array) -> Geometry:
+def _masked(data: HarmonicData, mask: Bools, lmax: int, ee: Reals) -> Geometry:
     beam = data.transfer[ell_of(2, lmax)]
     coupling = _times_map(np.eye(beam.size), mask, lmax)[1]
-    _, inside = scipy.linalg.eigh(coupling, subset_by_value=(_LEAST_CONCENTRATION, np.inf))
+    _, inside = scipy.linalg.eigh(coupling, subset_by_value=(TUNING.least_concentration, np.inf))
     if inside.shape[1] < _FEWEST_MODES:
         raise InputError(
             f"the mask keeps {mask.mean():.1%} of the sky, which holds only {inside.shape[1]} "
@@ -109,9 +108,9 @@ def _masked(data: HarmonicData, mask: Array, lmax: int, ee: Array) -> Geometry:
     return Geometry(lmax, basis, probes @ coupling * beam, noise, leakage)
 
 
-def _leakage(probes: Array, coupling: Array, mask: Array, ee: Array, transfer: Array) -> Array:
+def _leakage(probes: Reals, coupling: Reals, mask: Bools, ee: Reals, transfer: Reals) -> Reals:
     observed = ee * transfer[: ee.size] ** 2
-    exact = min(_LEAK_LMAX, observed.size - 1)
+    exact = min(TUNING.leak_lmax, observed.size - 1)
     e_part, b_part = _times_map(probes, mask, exact)
     covariance = (e_part * observed[ell_of(2, exact)]) @ e_part.T
     last = min(observed.size - 1, 1500)
@@ -125,11 +124,11 @@ def _leakage(probes: Array, coupling: Array, mask: Array, ee: Array, transfer: A
     return covariance
 
 
-def _pixel_sum(weight: Array, lmax: int) -> Array:
+def _pixel_sum(weight: Reals | Bools, lmax: int) -> Complexes:
     return healpix_grid(nside_of(weight)).quadrature(weight[None].astype(float), 0, lmax)
 
 
-def _times_map(b_modes: Array, weight: Array, lmax: int) -> Array:
+def _times_map(b_modes: Reals, weight: Reals | Bools, lmax: int) -> Reals:
     """E and B modes, from l = 2 to `lmax`, of each row's pure-B field times a HEALPix map.
 
     The sum over pixels sees only the map's multipoles up to that of the product, so a small

@@ -14,7 +14,7 @@ from bilc.ilc.samples import GibbsSamples
 from bilc.sphere.harmonics import cross_spectra, from_modes
 from bilc.support.errors import InputError
 from bilc.support.progress import progress
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 CHAINS, STEPS, BURN_IN = 10, 10_000, 50
 _LOWEST_POWER = 1e-3  # of the noise; eq. 14 can go negative
@@ -48,14 +48,14 @@ def noise_subtracted_ilc(
 
 @numba.njit(cache=True, fastmath=True)
 def _run_chain(
-    spectra: Array,
-    noise: Array,
-    count: Array,
-    start: Array,
-    ratios: Array,
-    cl: Array,
-    sky_cl: Array,
-    weights: Array,
+    spectra: Reals,
+    noise: Reals,
+    count: Reals,
+    start: Reals,
+    ratios: Reals,
+    cl: Reals,
+    sky_cl: Reals,
+    weights: Reals,
 ) -> None:
     """Fill the last three arrays. `spectra` have the noise subtracted."""
     n, n_ell = noise.shape
@@ -93,7 +93,7 @@ def _run_chain(
 
 
 @numba.njit(cache=True, fastmath=True, inline="always")
-def _dot(first: Array, second: Array) -> float:
+def _dot(first: Reals, second: Reals) -> float:
     result = 0.0
     for i in range(first.size):
         result += first[i] * second[i]
@@ -101,7 +101,7 @@ def _dot(first: Array, second: Array) -> float:
 
 
 @numba.njit(cache=True, fastmath=True)
-def _diagonalise(matrix: Array, vectors: Array, scratch: Array) -> None:
+def _diagonalise(matrix: Reals, vectors: Reals, scratch: Reals) -> None:
     """Jacobi rotations from the last step's eigenvectors, the rows of `vectors`; in place.
 
     Those are nearly right, which makes this several times quicker than LAPACK.

@@ -7,11 +7,9 @@ import numpy as np
 import scipy.linalg
 
 from bilc.ilc.reduce import HarmonicData
+from bilc.ilc.tuning import TUNING
 from bilc.sphere.harmonics import ell_of, mode_multipoles, mode_power, span
-from bilc.support.types import Array
-
-_SORTING_LMAX = 32  # foregrounds stand out most on large scales
-_NOISIEST_MODES = 1.5  # over the quietest; past that a beam or 1/f noise would hide faint rows
+from bilc.support.types import Ints, Reals
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,8 +27,8 @@ class Combinations:
     """
 
     data: HarmonicData
-    weights: Array
-    power: Array
+    weights: Reals
+    power: Reals
     n_null: int
 
     @property
@@ -38,12 +36,12 @@ class Combinations:
         return range(self.n_null, self.power.size)
 
     @cached_property
-    def modes(self) -> Array:
+    def modes(self) -> Reals:
         """(n, 2, n_mode): E and B of each row."""
         return np.tensordot(self.weights, self.data.modes, 1)
 
     @cached_property
-    def noise_factor(self) -> Array:
+    def noise_factor(self) -> Reals:
         """(reach + 1, n, n): the Cholesky factor of the rows' noise at each l.
 
         It is diagonal if all channels' noise has one shape. Otherwise, its order means that a
@@ -52,7 +50,7 @@ class Combinations:
         return np.linalg.cholesky((self.weights * self.data.noise.T[:, None]) @ self.weights.T)
 
     @cached_property
-    def whitened(self) -> Array:
+    def whitened(self) -> Reals:
         """The CMB-free `modes`, with independent noise of unit power."""
         count = self.power.size
         inverse = np.linalg.inv(self.noise_factor[:, :count, :count])
@@ -62,11 +60,11 @@ class Combinations:
         ]
         return np.concatenate(blocks, axis=-1)
 
-    def noise_in_rows(self, row: int, noise: Array, ell: Array) -> Array:
+    def noise_in_rows(self, row: int, noise: Reals, ell: Ints) -> Reals:
         """(n, n_mode): what `noise` in the whitened `row` adds to each row."""
         return self.noise_factor[ell, :, row].T * noise
 
-    def template(self, row: int) -> Array:
+    def template(self, row: int) -> Reals:
         """The foreground in a row, as E and B modes with the noise filtered out."""
         noise = self.data.fsky * np.sum(self.noise_factor[:, row] ** 2, axis=1)
         power = mode_power(self.modes[row]).mean(axis=0)
@@ -75,17 +73,17 @@ class Combinations:
             * (1 - noise / np.maximum(power, noise))[mode_multipoles(self.data.reach)]
         )
 
-    def cleaning_weights(self, amplitudes: Array) -> Array:
+    def cleaning_weights(self, amplitudes: Reals) -> Reals:
         """Over the rows: the CMB map less `amplitudes` times the foreground rows."""
         return np.concatenate([np.zeros(self.n_null), -amplitudes, [1.0]])
 
 
 def combine(data: HarmonicData) -> Combinations:
     """Principal components of the CMB-free B modes, measured against their noise."""
-    lmax = min(data.reach, _SORTING_LMAX)
+    lmax = min(data.reach, TUNING.sorting_lmax)
     ell = ell_of(2, lmax)
     shape = np.mean(data.noise[:, ell] / data.noise[:, lmax, None], axis=0)
-    damping = np.minimum(_NOISIEST_MODES * shape.min() / shape, 1)
+    damping = np.minimum(TUNING.noisiest_modes * shape.min() / shape, 1)
     noise = damping * data.noise[:, ell]
     response = 1 / np.sqrt(noise.mean(axis=1))
     free = scipy.linalg.null_space(response[None]).T * response

@@ -5,18 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from bilc.core.hits import HITS_NSIDE, inverse_hits
-from bilc.core.maps import ChannelMap, Maps, combine_masks, unmasked
+from bilc.core.maps import ChannelMap, Maps
 from bilc.ilc.split_noise import split_noise
-from bilc.sphere.grid import healpix_grid, nside_of
+from bilc.ilc.tuning import TUNING
+from bilc.sphere.grid import nside_of
 from bilc.sphere.harmonics import scale, to_modes
+from bilc.sphere.masks import combine_masks, unmasked, unmasked_on
 from bilc.sphere.resolution import analyse, regrade
 from bilc.support.errors import InputError
 from bilc.support.limits import MAX_MASKED_LMAX
 from bilc.support.progress import progress
-from bilc.support.types import Array
+from bilc.support.types import Bools, Complexes, Reals
 
-_FEWEST_HITS = 0.02  # of the mean; the noise of such pixels would swamp their neighbours
-_FAINTEST_BEAM = 0.1  # past lmax, modes are read only while the beams stay above this
 _PATTERN_NSIDE = 128
 
 
@@ -41,11 +41,11 @@ class HarmonicData:
 
     names: tuple[str, ...]
     lmax: int
-    modes: Array
-    noise: Array
-    mask: Array | None
-    noise_pattern: Array | None
-    transfer: Array
+    modes: Reals
+    noise: Reals
+    mask: Bools | None
+    noise_pattern: Reals | None
+    transfer: Reals
 
     @property
     def reach(self) -> int:
@@ -67,7 +67,7 @@ def reduce_maps(maps: Maps, lmax: int, wanted_reach: int) -> HarmonicData:
     """Read each channel once."""
     require_limits(maps, lmax)
     reach = max(lmax, min(_reach(item, wanted_reach) for item in maps.channel_maps))
-    nside = min(item.nside for item in maps.channel_maps)
+    nside = min(item.grid.nside for item in maps.channel_maps)
     mask = _used_pixels(maps, nside)
     fsky = 1.0 if mask is None else mask.mean()
     kept = regrade(np.ones(12) if mask is None else mask, min(nside, HITS_NSIDE))
@@ -102,40 +102,40 @@ def require_limits(maps: Maps, lmax: int) -> None:
 
 def _reach(item: ChannelMap, wanted: int) -> int:
     tables = (item.channel.beam_table, item.channel.noise_table)
-    last = min(wanted, 2 * item.nside, *(table.size - 1 for table in tables if table is not None))
-    return int(np.sum(np.minimum.accumulate(item.transfer(last)[2:]) >= _FAINTEST_BEAM)) + 1
+    last = min(wanted, item.grid.lmax, *(table.size - 1 for table in tables if table is not None))
+    return int(np.sum(np.minimum.accumulate(item.transfer(last)[2:]) >= TUNING.faintest_beam)) + 1
 
 
-def _used_pixels(maps: Maps, nside: int) -> Array | None:
+def _used_pixels(maps: Maps, nside: int) -> Bools | None:
     distinct = {id(item.hits): item.hits for item in maps.channel_maps if item.hits is not None}
-    deep = [hits > _FEWEST_HITS * hits[hits > 0].mean() for hits in distinct.values()]
+    deep = [hits > TUNING.fewest_hits * hits[hits > 0].mean() for hits in distinct.values()]
     mask = combine_masks(maps.mask, combine_masks(*deep))
     used = None if mask is None else unmasked(mask, nside)
     return None if used is None or used.all() else used
 
 
-def _transform(item: ChannelMap, mask: Array | None, lmax: int) -> Array:
+def _transform(item: ChannelMap, mask: Bools | None, lmax: int) -> Complexes:
     if mask is None:
-        return analyse(np.asarray(item.load(), float), 2, lmax)
-    kept = np.where(unmasked(mask, item.nside), item.load(), 0)
-    return healpix_grid(item.nside).quadrature(kept, 2, lmax)
+        return analyse(np.asarray(item.load(), float), 2, lmax, item.grid)
+    kept = np.where(unmasked_on(mask, item.grid), item.load(), 0)
+    return item.grid.quadrature(kept, 2, lmax)
 
 
-def _noise_pattern(item: ChannelMap, kept: Array) -> Array | None:
+def _noise_pattern(item: ChannelMap, kept: Reals) -> Reals | None:
     if item.hits is None:
         return None
-    inverse = inverse_hits(regrade(item.hits, min(item.nside, HITS_NSIDE)))
+    inverse = inverse_hits(regrade(item.hits, min(item.grid.nside, HITS_NSIDE)))
     return regrade(regrade(inverse, nside_of(kept)) * kept, min(nside_of(kept), _PATTERN_NSIDE))
 
 
-def _mean_pattern(patterns: list[Array | None], shares: Array, kept: Array) -> Array | None:
+def _mean_pattern(patterns: list[Reals | None], shares: Reals, kept: Reals) -> Reals | None:
     if all(pattern is None for pattern in patterns):
         return None
     even = regrade(kept, min(nside_of(kept), _PATTERN_NSIDE))
     return shares @ np.array([even if pattern is None else pattern for pattern in patterns])
 
 
-def _typical_transfer(maps: Maps, shares: Array, lmax: int, nside: int, masked: bool) -> Array:
+def _typical_transfer(maps: Maps, shares: Reals, lmax: int, nside: int, masked: bool) -> Reals:
     tables = [c.beam_table.size - 1 for c in maps.channels if c.beam_table is not None]
     transfers = np.array(
         [item.transfer(min([3 * nside - 1, *tables])) for item in maps.channel_maps]

@@ -11,35 +11,31 @@ from math import isqrt
 import ducc0
 import numpy as np
 
+from bilc.ilc.tuning import TUNING
 from bilc.sphere.grid import Grid, gauss_legendre_grid
 from bilc.sphere.harmonics import ell_of, from_modes, multipoles, scale
-from bilc.support.types import Array
+from bilc.support.types import Ints, Reals
 
-FIELD_LMAX = 64
-# The slope of C_l^g, against the template's last multipole. Where the template lacks small
-# scales, g's must stand in for them. Half a unit moves A_lens by about 1 sigma, and r by 0.1.
-_SLOPES = {32: -2.3, FIELD_LMAX: -2.9}
-_LAYER_SLOPE = -2.5
 _LAYER_MARGIN = 10  # multipoles past lmax from which a layer's modes still reach the data
 _ROUNDING = 1e-5  # keeps a single-precision product positive definite
 
 # Harmonics that share one wave around the rings: that wave for Q and U, (2, n_phi), and their
 # profiles across the rings, (n_harmonic, 2, n_ring).
-_Family = tuple[Array, Array]
+_Family = tuple[Reals, Reals]
 
 
-def field_spectrum(template_lmax: int) -> Array:
-    """C_l^g, up to a factor."""
-    slope = np.interp(template_lmax, list(_SLOPES), list(_SLOPES.values()))
-    return (np.arange(FIELD_LMAX + 1.0) + 2) ** slope
+def field_spectrum(template_lmax: int) -> Reals:
+    """C_l^g, up to a factor. Where the template lacks small scales, g's stand in for them."""
+    slope = np.interp(template_lmax, (32, TUNING.field_lmax), TUNING.field_slopes)
+    return (np.arange(TUNING.field_lmax + 1.0) + 2) ** slope
 
 
-def layer_spectrum(lmax: int) -> Array:
+def layer_spectrum(lmax: int) -> Reals:
     """Of the E and of the B modes of a second layer, before the Galaxy's brightness shapes it."""
-    return np.maximum(np.arange(lmax + _LAYER_MARGIN + 1.0), 2) ** _LAYER_SLOPE
+    return np.maximum(np.arange(lmax + _LAYER_MARGIN + 1.0), 2) ** TUNING.foreground_slope
 
 
-def residual_covariance(template: Array, lmax: int) -> Array:
+def residual_covariance(template: Reals, lmax: int) -> Reals:
     """For an SED that varies over the sky: the (2, n_mode) `template` times a scalar field g.
 
     The covariance is of the B modes with 2 <= l <= lmax, and has a mean diagonal of 1.
@@ -48,7 +44,7 @@ def residual_covariance(template: Array, lmax: int) -> Array:
     return _covariance(tables, qu, tables.scalar_field)
 
 
-def layer_covariance(template: Array, lmax: int) -> Array:
+def layer_covariance(template: Reals, lmax: int) -> Reals:
     """For a second layer of emission: as bright as `template`, but with angles of its own."""
     tables, qu = _on_grid(template, lmax)
     return _covariance(
@@ -56,7 +52,7 @@ def layer_covariance(template: Array, lmax: int) -> Array:
     )
 
 
-def brightness(qu: Array, grid: Grid, lmax: int) -> Array:
+def brightness(qu: Reals, grid: Grid, lmax: int) -> Reals:
     """The polarised intensity, smoothed so that it has no power left at `lmax`."""
     alm = grid.quadrature(np.hypot(*qu)[None], 0, lmax)
     return grid.synthesis(scale(alm, np.exp(-0.5 * (3 * np.arange(lmax + 1) / lmax) ** 2)), 0)
@@ -68,20 +64,20 @@ class _Tables:
 
     grid: Grid
     template_lmax: int
-    wave_of_mode: Array  # (n_mode,)
-    b_waves: Array  # (n_wave, 2, n_phi)
-    b_profiles: Array  # (n_mode, 2, n_ring)
+    wave_of_mode: Ints  # (n_mode,)
+    b_waves: Reals  # (n_wave, 2, n_phi)
+    b_profiles: Reals  # (n_mode, 2, n_ring)
     scalar_field: list[_Family]
     layer_field: list[_Family]
 
 
-def _on_grid(template: Array, lmax: int) -> tuple[_Tables, Array]:
-    template = template[:, : (FIELD_LMAX + 1) ** 2]
+def _on_grid(template: Reals, lmax: int) -> tuple[_Tables, Reals]:
+    template = template[:, : (TUNING.field_lmax + 1) ** 2]
     tables = _tables(lmax, isqrt(template.shape[1]) - 1)
     return tables, tables.grid.synthesis(from_modes(template / np.abs(template).max()), 2)
 
 
-def _covariance(tables: _Tables, known: Array, field: list[_Family]) -> Array:
+def _covariance(tables: _Tables, known: Reals, field: list[_Family]) -> Reals:
     """Sums around the rings first, which is far quicker than one transform a mode."""
     rings = known.reshape(len(known), tables.grid.theta.size, -1).astype(np.float32)
     waves = np.transpose([wave for wave, _ in field], (1, 2, 0))
@@ -99,12 +95,12 @@ def _covariance(tables: _Tables, known: Array, field: list[_Family]) -> Array:
 
 @lru_cache(maxsize=2)
 def _tables(lmax: int, template_lmax: int) -> _Tables:
-    grid = gauss_legendre_grid(lmax + template_lmax + FIELD_LMAX)
+    grid = gauss_legendre_grid(lmax + template_lmax + TUNING.field_lmax)
     ell = ell_of(2, lmax)
     wave_of_mode = np.arange(ell.size) + 4 - ell**2
     b_waves, b_profiles = _harmonics(grid, lmax, "B")
 
-    def families(kind: str, cl: Array) -> list[_Family]:
+    def families(kind: str, cl: Reals) -> list[_Family]:
         waves, profiles = _harmonics(grid, cl.size - 1, kind)
         profiles *= np.sqrt(cl)[:, None, None, None] * grid.pixel_area
         return [
@@ -122,7 +118,7 @@ def _tables(lmax: int, template_lmax: int) -> _Tables:
     )
 
 
-def _harmonics(grid: Grid, lmax: int, kind: str) -> tuple[Array, Array]:
+def _harmonics(grid: Grid, lmax: int, kind: str) -> tuple[Reals, Reals]:
     """The real modes' waves, (2 lmax + 1, 2, n_phi), and profiles, (l, m, 2, n_ring)."""
     # The phase, in Q and in U, of a mode's complex profile.
     phases = np.array({"scalar": [1, 1], "E": [1, 1j], "B": [1j, 1]}[kind])[:, None]

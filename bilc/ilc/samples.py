@@ -1,23 +1,17 @@
 """What the blind route returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any
 
 import numpy as np
 
+from bilc.ilc.blackwell_rao import BlackwellRao, Coupling, Marginals, TheorySampleAverage
 from bilc.ilc.convergence import convergence
+from bilc.inference.quadrature import Likelihood
 from bilc.sphere.grid import healpix_grid
 from bilc.sphere.harmonics import from_modes, scale
-from bilc.support.types import Array
-
-
-class Likelihood(Protocol):
-    """ln L of C_l^BB in uK^2, indexed from l = 0 along the last axis."""
-
-    @property
-    def lmax(self) -> int: ...
-
-    def __call__(self, cl: Array) -> Array: ...
+from bilc.support.types import Array, Reals
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,34 +33,34 @@ class GibbsSamples:
     """
 
     likelihood: Likelihood
-    cl: Array
-    sky_cl: Array
-    mean_sky: Array
-    sky_deviations: Array
-    weights: Array
-    diagnostics: dict[str, Array] = field(default_factory=dict)
+    cl: Reals
+    sky_cl: Reals
+    mean_sky: Reals
+    sky_deviations: Reals
+    weights: Reals
+    diagnostics: dict[str, Reals] = field(default_factory=dict)
 
     @property
     def lmax(self) -> int:
         return self.cl.shape[-1] - 1
 
     @property
-    def pooled_cl(self) -> Array:
+    def pooled_cl(self) -> Reals:
         """(n_sample, lmax + 1): the samples of all chains."""
         return self.cl.reshape(-1, self.lmax + 1)
 
-    def best_cl(self) -> Array:
+    def best_cl(self) -> Reals:
         """The peak of each multipole's samples: the middle of the shortest fifth of them."""
         ordered = np.sort(self.pooled_cl.T, axis=1)
         fifth = ordered.shape[1] // 5
         start = np.argmin(ordered[:, fifth:] - ordered[:, :-fifth], axis=1)
         return ordered[np.arange(self.lmax + 1), start + fifth // 2]
 
-    def b_maps(self, nside: int, transfer: Array | None = None) -> tuple[Array, Array]:
+    def b_maps(self, nside: int, transfer: Reals | None = None) -> tuple[Reals, Reals]:
         """The mean B-mode map and its standard deviation in uK_CMB, optionally times a beam."""
         beam = np.ones(self.lmax + 1) if transfer is None else transfer
 
-        def b_map(modes: Array) -> Array:
+        def b_map(modes: Reals) -> Reals:
             return healpix_grid(nside).synthesis(scale(from_modes(modes[None]), beam), 0)[0]
 
         variance = sum(b_map(deviation) ** 2 for deviation in self.sky_deviations)
@@ -75,3 +69,33 @@ class GibbsSamples:
     def convergence(self) -> tuple[float, float]:
         """R - 1 and the effective sample size of the worst multipole."""
         return convergence(self.cl[..., 2:])
+
+
+_PLAIN = ("cl", "sky_cl", "mean_sky", "sky_deviations", "weights")
+
+
+def to_arrays(samples: GibbsSamples) -> dict[str, Array]:
+    groups = {"diagnostics": samples.diagnostics}
+    if isinstance(samples.likelihood, BlackwellRao):
+        groups |= {name: vars(part) for name, part in vars(samples.likelihood).items()}
+    nested = {
+        f"{group}.{name}": array
+        for group, arrays in groups.items()
+        for name, array in arrays.items()
+    }
+    return {name: getattr(samples, name) for name in _PLAIN} | nested
+
+
+def from_arrays(arrays: Mapping[str, Array]) -> GibbsSamples:
+    def group(prefix: str) -> dict[str, Array]:
+        return {
+            name.removeprefix(prefix): arrays[name] for name in arrays if name.startswith(prefix)
+        }
+
+    likelihood: Likelihood
+    if marginals := group("marginals."):
+        likelihood = BlackwellRao(Marginals(**marginals), Coupling(**group("coupling.")))
+    else:
+        likelihood = TheorySampleAverage(arrays["cl"].reshape(-1, arrays["cl"].shape[-1])[:, 2:])
+    plain: dict[str, Any] = {name: arrays[name] for name in _PLAIN}
+    return GibbsSamples(likelihood, diagnostics=group("diagnostics."), **plain)

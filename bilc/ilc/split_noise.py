@@ -8,10 +8,10 @@ from scipy.optimize import nnls
 from bilc.core.maps import ChannelMap
 from bilc.sphere.harmonics import cross_spectra
 from bilc.support.errors import InputError
-from bilc.support.types import Array
+from bilc.support.types import Complexes, Reals
 
 
-def split_noise(item: ChannelMap, alm: Array) -> Array:
+def split_noise(item: ChannelMap, alm: Complexes) -> Reals:
     """A smooth N_l, white plus falling powers of l, fitted to the differences between splits."""
     count = len(alm)
     if count < 2:

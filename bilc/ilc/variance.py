@@ -11,15 +11,15 @@ import scipy.linalg
 from scipy.linalg import blas, lapack
 from scipy.optimize import nnls
 
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 
-def times(covariance: Array, vectors: Array) -> Array:
+def times(covariance: Reals, vectors: Reals) -> Reals:
     """The covariance applied along the last axis."""
     return vectors * covariance if covariance.ndim == 1 else vectors @ covariance
 
 
-def total(terms: Sequence[Array], amplitudes: Sequence[float] | Array) -> Array:
+def total(terms: Sequence[Reals], amplitudes: Sequence[float] | Reals) -> Reals:
     """The weighted sum, as a matrix."""
     size = len(terms[0])
     matrix = np.zeros(size * size)
@@ -35,13 +35,13 @@ def total(terms: Sequence[Array], amplitudes: Sequence[float] | Array) -> Array:
 class Precision:
     """The inverse covariance of data that also hold any amount of each of some regressors."""
 
-    lower: Array  # one triangle of the plain inverse, with zeros in the other
-    regressors: Array
-    weighted: Array  # the regressors times the plain inverse
-    amount_covariance: Array
+    lower: Reals  # one triangle of the plain inverse, with zeros in the other
+    regressors: Reals
+    weighted: Reals  # the regressors times the plain inverse
+    amount_covariance: Reals
 
     @classmethod
-    def of(cls, covariance: Array, regressors: Array) -> "Precision":
+    def of(cls, covariance: Reals, regressors: Reals) -> "Precision":
         """`regressors` is (n_regressor, n_data). `covariance` is overwritten."""
         factor = scipy.linalg.cholesky(
             covariance.T, lower=True, overwrite_a=True, check_finite=False
@@ -50,15 +50,15 @@ class Precision:
         lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
         return cls(lower, regressors, weighted, np.linalg.inv(weighted @ regressors.T))
 
-    def amounts(self, data: Array) -> Array:
+    def amounts(self, data: Reals) -> Reals:
         """The best-fitting amount of each regressor."""
         return data @ self.weighted.T @ self.amount_covariance
 
-    def times(self, vectors: Array) -> Array:
+    def times(self, vectors: Reals) -> Reals:
         plain = blas.dsymm(1.0, self.lower, np.atleast_2d(vectors).T, lower=True).T
         return plain.reshape(vectors.shape) - self.amounts(vectors) @ self.weighted
 
-    def trace_with(self, covariance: Array) -> float:
+    def trace_with(self, covariance: Reals) -> float:
         diagonal = covariance if covariance.ndim == 1 else covariance.diagonal()
         plain = self.lower.diagonal() @ diagonal
         if covariance.ndim == 2:
@@ -66,7 +66,7 @@ class Precision:
         overlap = times(covariance, self.weighted) @ self.weighted.T
         return float(plain - np.vdot(self.amount_covariance, overlap))
 
-    def matrix(self) -> Array:
+    def matrix(self) -> Reals:
         plain = self.lower + np.tril(self.lower, -1).T
         return plain - self.weighted.T @ self.amount_covariance @ self.weighted
 
@@ -75,11 +75,11 @@ class Precision:
 class Expansion:
     """ln L to second order in the amplitudes, about `amplitudes`."""
 
-    amplitudes: Array
-    gradient: Array
-    information: Array
+    amplitudes: Reals
+    gradient: Reals
+    information: Reals
 
-    def peak(self, lowest: Array) -> Array:
+    def peak(self, lowest: Reals) -> Reals:
         """The maximum among amplitudes that are at least `lowest`."""
         norm = np.sqrt(self.information.diagonal())
         root = scipy.linalg.cholesky(
@@ -88,12 +88,12 @@ class Expansion:
         target = scipy.linalg.solve_triangular(root, self.gradient / norm, trans="T")
         return lowest + nnls(root, target + root @ ((self.amplitudes - lowest) * norm))[0] / norm
 
-    def gain(self, amplitudes: Array) -> float:
+    def gain(self, amplitudes: Reals) -> float:
         """The rise in ln L on moving to `amplitudes`."""
         step = amplitudes - self.amplitudes
         return float(self.gradient @ step - step @ self.information @ step / 2)
 
-    def covariance(self, directions: Array) -> Array:
+    def covariance(self, directions: Reals) -> Reals:
         """Of the amplitudes' moves along the rows of `directions`, with no other move allowed."""
         information = directions @ self.information @ directions.T
         norm = np.sqrt(np.outer(information.diagonal(), information.diagonal()))
@@ -101,8 +101,8 @@ class Expansion:
 
 
 def expand(
-    data: Array, terms: Sequence[Array], amplitudes: Array, precision: Precision
-) -> tuple[Expansion, Array]:
+    data: Reals, terms: Sequence[Reals], amplitudes: Reals, precision: Precision
+) -> tuple[Expansion, Reals]:
     """The restricted likelihood's expansion, and each term's ratio of found to expected power.
 
     The curvature is the average of the observed and the expected one, which needs no product
@@ -116,7 +116,7 @@ def expand(
     return Expansion(amplitudes, (found - expected) / 2, information), found / expected
 
 
-def improve(expansion: Expansion, power_ratio: Array) -> tuple[Array, float]:
+def improve(expansion: Expansion, power_ratio: Reals) -> tuple[Reals, float]:
     """Better amplitudes, and the gain in ln L that is still to be had.
 
     Far from the peak a variance is nothing like a parabola, so each term is rescaled instead.

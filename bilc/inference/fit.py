@@ -1,18 +1,44 @@
 """A likelihood with its priors and CMB templates: best fits and Fisher matrices."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from bilc.parametric.likelihood import GaussianLikelihood
+from bilc.core.cmb import BModeSpectra
 from bilc.support.errors import InputError
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
+_SLOPE_QUANTILE = 0.85  # steep slopes allow only tiny amplitudes, so they hold little posterior
 _BATCH = 64  # points a call: more would leave the processor's cache
 _STEP = 1e-7  # of a prior's width
+
+
+class Residuals(Protocol):
+    """A likelihood that is a sum of squares, of the CMB's C_l^BB and of its own parameters.
+
+    Attributes
+    ----------
+    defaults
+        Its parameters, r and A_lens among them, and where their fits start.
+    funnels
+        Slopes, each with the amplitude whose error changes by decades over the slope's prior.
+    is_quadratic
+        Whether the residuals are linear in the spectra.
+    """
+
+    source: str
+    lmax: int
+    defaults: dict[str, float]
+    funnels: dict[str, str]
+    is_quadratic: bool
+
+    def residuals(self, values: Mapping[str, Any], cmb_bb: Reals) -> Reals: ...
+    def quadratic(self) -> "Residuals": ...
+    def threads(self) -> AbstractContextManager[object]: ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,22 +48,21 @@ class Problem:
     `priors` holds a frozen scipy distribution for each free parameter. Points list those in order.
     """
 
-    likelihood: GaussianLikelihood
-    tensor_bb: Array
-    lensing_bb: Array
+    likelihood: Residuals
+    cmb: BModeSpectra
     priors: Mapping[str, Any]
     fixed: Mapping[str, float]
 
     def __post_init__(self) -> None:
-        wanted = ("r", *self.likelihood.model.parameters)
+        wanted = self.likelihood.defaults
         if missing := [name for name in wanted if name not in {**self.priors, **self.fixed}]:
             raise InputError(f"params: {', '.join(missing)} must be given a prior or a value")
         if unused := [name for name in self.priors if name not in wanted]:
             raise InputError(f"params: the model does not use {', '.join(unused)}")
-        if self.likelihood.model.lmax >= self.tensor_bb.size:
+        if self.likelihood.lmax >= self.cmb.tensor_bb.size:
             raise InputError(
-                f"{self.likelihood.data.source}: the windows reach l = "
-                f"{self.likelihood.model.lmax}, beyond the end of the CMB templates"
+                f"{self.likelihood.source}: the windows reach l = "
+                f"{self.likelihood.lmax}, beyond the end of the CMB templates"
             )
 
     @property
@@ -45,16 +70,16 @@ class Problem:
         return list(self.priors)
 
     @cached_property
-    def bounds(self) -> Array:
+    def bounds(self) -> Reals:
         """The priors' lower and upper ends, as (2, n_free)."""
         return np.transpose([prior.support() for prior in self.priors.values()])
 
     @cached_property
-    def centres(self) -> Array:
+    def centres(self) -> Reals:
         return np.array([prior.median() for prior in self.priors.values()])
 
     @cached_property
-    def widths(self) -> Array:
+    def widths(self) -> Reals:
         """Gaussian priors' widths. Bounded priors get twice theirs, which barely pulls a fit."""
         sigma = np.array([_sigma(prior) for prior in self.priors.values()])
         flat = [
@@ -63,46 +88,46 @@ class Problem:
         ]
         return sigma * np.where(flat, 2, 1)
 
-    def residuals(self, points: Array) -> Array:
+    def residuals(self, points: Reals) -> Reals:
         """Whitened residuals (n, n_data) of (n, n_free) points."""
-        end, parts = self.likelihood.model.lmax + 1, []
+        end, parts = self.likelihood.lmax + 1, []
         for start in range(0, len(points), _BATCH):
             batch = points[start : start + _BATCH]
             p: dict[str, Any] = {**self.fixed, **dict(zip(self.priors, batch.T[..., None]))}
-            cmb_bb = p["r"] * self.tensor_bb[:end] + p["A_lens"] * self.lensing_bb[:end]
+            cmb_bb = self.cmb.bb(p["r"], p["A_lens"], end - 1)
             parts.append(self.likelihood.residuals(p, np.broadcast_to(cmb_bb, (len(batch), end))))
         return np.concatenate(parts)
 
-    def log_prior(self, points: Array) -> Array:
+    def log_prior(self, points: Reals) -> Reals:
         return np.sum([prior.logpdf(x) for prior, x in zip(self.priors.values(), points.T)], axis=0)
 
-    def steps(self, point: Array) -> Array:
+    def steps(self, point: Reals) -> Reals:
         """Small steps for derivatives, towards the middle of each prior."""
         return _STEP * self.widths * np.where(point > self.centres, -1, 1)
 
-    def linearised(self, point: Array) -> tuple[Array, Array]:
+    def linearised(self, point: Reals) -> tuple[Reals, Reals]:
         """The residuals at `point`, and their (n_free, n_data) derivatives."""
         steps = self.steps(point)
         residuals = self.residuals(np.vstack([point, point + np.diag(steps)]))
         return residuals[0], (residuals[1:] - residuals[0]) / steps[:, None]
 
-    def covariance(self, point: Array) -> Array:
+    def covariance(self, point: Reals) -> Reals:
         """The inverse of the Fisher matrix at `point`, with the priors' widths included."""
         slopes = self.linearised(point)[1] * self.widths[:, None]
         scaled = np.linalg.inv(slopes @ slopes.T + np.eye(point.size))
         return scaled * np.outer(self.widths, self.widths)
 
-    def best_fit(self, start: Mapping[str, float]) -> Array:
+    def best_fit(self, start: Mapping[str, float] | None = None) -> Reals:
         """The point within the bounds that minimises chi-square plus the pull of `widths`."""
         from scipy.optimize import least_squares
 
-        def misfit(point: Array) -> Array:
+        def misfit(point: Reals) -> Reals:
             return np.append(self.residuals(point[None]), (point - self.centres) / self.widths)
 
-        def slopes(point: Array) -> Array:
+        def slopes(point: Reals) -> Reals:
             return np.vstack([self.linearised(point)[1].T, np.diag(1 / self.widths)])
 
-        guess = [start.get(name, centre) for name, centre in zip(self.priors, self.centres)]
+        guess = [(start or self.likelihood.defaults)[name] for name in self.priors]
         margin = 1e-4 * self.widths
         inside = np.clip(guess, self.bounds[0] + margin, self.bounds[1] - margin)
         with self.likelihood.threads():
@@ -110,11 +135,24 @@ class Problem:
 
     def with_fixed(self, values: Mapping[str, float]) -> "Problem":
         priors = {name: prior for name, prior in self.priors.items() if name not in values}
-        fixed = {**self.fixed, **values}
-        return Problem(self.likelihood, self.tensor_bb, self.lensing_bb, priors, fixed)
+        return replace(self, priors=priors, fixed={**self.fixed, **values})
 
 
 def _sigma(prior: Any) -> float:
     """The standard deviation, or its like for a prior with tails too heavy to have one."""
     sigma = prior.std()
     return float(sigma if np.isfinite(sigma) else (prior.ppf(0.84) - prior.ppf(0.16)) / 2)
+
+
+def starting_ranges(problem: Problem) -> dict[str, tuple[float, float]]:
+    """Where a chain should start: each parameter's best fit, and its error with the others held."""
+    used, funnels = problem.priors, problem.likelihood.funnels
+    slopes = {name: used[name].ppf(_SLOPE_QUANTILE) for name in funnels if name in used}
+    # The amplitudes' errors hold only near these slopes, so the slopes start close to them.
+    ranges = {name: (float(slope), used[name].std() / 20) for name, slope in slopes.items()}
+    if len(used) == len(slopes):
+        return ranges
+    problem = problem.with_fixed(slopes)
+    best = problem.best_fit()
+    errors = ((problem.linearised(best)[1] ** 2).sum(axis=1) + (4 / problem.widths) ** 2) ** -0.5
+    return ranges | dict(zip(problem.names, zip(best.tolist(), errors.tolist())))

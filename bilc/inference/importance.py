@@ -5,32 +5,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from bilc.inference.fit import Problem
-from bilc.inference.posterior import Summary, summarise
+from bilc.inference.posterior import Posterior
 from bilc.inference.proposal import build_proposal
 from bilc.inference.r_density import r_density
 from bilc.support.errors import InputError, UntrustworthyError
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 _BATCH = 500
 
 
 @dataclass(frozen=True, eq=False)
-class WeightedSamples:
-    """`points` has a column for each of `names`, and `weights` sum to 1."""
+class WeightedSamples(Posterior):
+    """Independent points, with the chi-square of each."""
 
-    names: list[str]
-    points: Array
-    weights: Array
-    chi2: Array
-    r: Array
-    r_density: Array
-
-    @property
-    def effective_size(self) -> float:
-        return float(1 / (self.weights @ self.weights))
-
-    def summary(self) -> Summary:
-        return summarise(self.r, self.r_density)
+    chi2: Reals
 
 
 def sample_posterior(
@@ -46,8 +34,9 @@ def sample_posterior(
 def _sample(problem: Problem, rng: np.random.Generator, effective_size: int) -> WeightedSamples:
     place = problem.names.index("r")
     proposal, r_slope = build_proposal(problem)
-    chunks: list[tuple[Array, ...]] = []
-    waiting, log_ratios = np.empty((0, len(problem.names))), np.empty(0)
+    chunks: list[tuple[Reals, ...]] = []
+    waiting: Reals = np.empty((0, len(problem.names)))
+    log_ratios: Reals = np.empty(0)
     for _ in range(max(effective_size // 2, 100)):
         if len(waiting) < _BATCH:
             waiting, log_ratios = proposal.draw(problem.bounds, rng)
@@ -63,7 +52,7 @@ def _sample(problem: Problem, rng: np.random.Generator, effective_size: int) -> 
         weights /= weights.sum()
         if weights @ weights < 1 / effective_size:
             density = r_density(problem, points[:, place], weights, pulls, float(r_slope @ r_slope))
-            return WeightedSamples(problem.names, points, weights, chi2, *density)
+            return WeightedSamples(problem.names, points, weights, *density, chi2)
     raise UntrustworthyError(
         "the posterior is too far from Gaussian for importance sampling, as when the best fit "
         "lies well outside a prior; sample it with cobaya's mcmc"

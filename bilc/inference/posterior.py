@@ -1,10 +1,10 @@
-"""Summaries of a one-dimensional posterior."""
+"""What both routes return, and its summary."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 _ONE_SIGMA = 0.6827
 
@@ -29,7 +29,27 @@ class Summary:
         return f"{name} = {self.peak:.{digits}f} +{above:.{digits}f} -{below:.{digits}f} (68%)"
 
 
-def summarise(values: Array, density: Array) -> Summary:
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Weighted points, from a grid or a sampler, and the marginal density of r.
+
+    `points` has a column for each of `names`, and `weights` sum to 1.
+    """
+
+    names: list[str]
+    points: Reals
+    weights: Reals
+    r: Reals
+    r_density: Reals
+
+    def mean(self, name: str) -> float:
+        return float(self.weights @ self.points[:, self.names.index(name)])
+
+    def summary(self) -> Summary:
+        return summarise(self.r, self.r_density)
+
+
+def summarise(values: Reals, density: Reals) -> Summary:
     """Summarise a smooth, unnormalised density given at increasing `values`."""
     from scipy.interpolate import CubicSpline
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from bilc.support.errors import InputError
 
 
@@ -15,14 +17,21 @@ class Priors:
     sampled: dict[str, Any]
     fixed: dict[str, float]
 
+    def extent(self, name: str) -> tuple[float, float]:
+        """Finite ends that hold all of a parameter's prior."""
+        if name not in self.sampled:
+            return self.fixed[name], self.fixed[name]
+        prior = self.sampled[name]
+        ends = np.where(np.isfinite(prior.support()), prior.support(), prior.ppf([1e-9, 1 - 1e-9]))
+        return ends[0], ends[1]
 
-def read_priors(run: Mapping[str, Any]) -> Priors:
+
+def read_priors(params: Mapping[str, Any]) -> Priors:
+    """A_lens is 1 unless `params` has it."""
     from cobaya.tools import get_scipy_1d_pdf
 
-    if run.get("prior"):
-        raise InputError("a `prior:` block needs cobaya-run; campaigns take priors from `params`")
-    sampled, fixed = {}, {}
-    for name, entry in (run.get("params") or {}).items():
+    sampled, fixed = {}, {"A_lens": 1.0}
+    for name, entry in params.items():
         value = entry.get("value") if isinstance(entry, Mapping) else entry
         if isinstance(value, Real):
             fixed[name] = float(value)

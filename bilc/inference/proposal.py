@@ -12,11 +12,8 @@ from typing import Any
 import numpy as np
 
 from bilc.inference.fit import Problem
-from bilc.parametric.foregrounds import FIDUCIAL
-from bilc.parametric.likelihood import GaussianLikelihood
-from bilc.support.types import Array
+from bilc.support.types import Ints, Reals
 
-_AMPLITUDE_OF_SLOPE = {"gamma_dust": "B_dust", "gamma_sync": "B_sync"}
 _NODES = 10
 _TAIL = 20  # degrees of freedom of the Student proposal
 _DRAWS = 20_000
@@ -36,10 +33,10 @@ class _Slope:
     place: int
     amplitude_place: int
     prior: Any
-    cells: Array
-    growth: Array
+    cells: Reals
+    growth: Reals
 
-    def spread(self, points: Array, nodes: Array, rng: np.random.Generator) -> Array:
+    def spread(self, points: Reals, nodes: Ints, rng: np.random.Generator) -> Reals:
         """Move the points about their cells, in place, and return the change of ln(1 / density)."""
         values = self.prior.ppf(rng.uniform(*self.cells[:, nodes]))
         stretch = self.growth[nodes] * (values - points[:, self.place])
@@ -52,14 +49,14 @@ class _Slope:
 class Proposal:
     """A mixture with one component a node. `roots` are zero for the parameters of the nodes."""
 
-    means: Array
-    roots: Array
-    log_evidence: Array
-    log_volume: Array  # the node's quadrature weight times the determinant of its root
+    means: Reals
+    roots: Reals
+    log_evidence: Reals
+    log_volume: Reals  # the node's quadrature weight times the determinant of its root
     n_drawn: int
     slopes: tuple[_Slope, ...] = ()
 
-    def draw(self, bounds: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    def draw(self, bounds: Reals, rng: np.random.Generator) -> tuple[Reals, Reals]:
         """The draws that lie within `bounds`, and ln(1 / density) of each."""
         chance = np.exp(self.log_evidence - self.log_evidence.max())
         chance = 0.9 * chance / chance.sum() + 0.1 / chance.size
@@ -75,20 +72,18 @@ class Proposal:
         return points[inside], log_ratios[inside]
 
 
-def build_proposal(problem: Problem) -> tuple[Proposal, Array]:
+def build_proposal(problem: Problem) -> tuple[Proposal, Reals]:
     """The proposal, and the residuals' derivative with respect to r."""
-    names = problem.names
-    slopes = [name for name in _AMPLITUDE_OF_SLOPE if name in names]
-    amplitudes = [
-        _AMPLITUDE_OF_SLOPE[name] for name in slopes if _AMPLITUDE_OF_SLOPE[name] in names
-    ]
-    if amplitudes and not problem.likelihood.is_quadratic:
+    names, funnels = problem.names, problem.likelihood.funnels
+    slopes = [name for name in funnels if name in names]
+    amplitudes = [funnels[name] for name in slopes if funnels[name] in names]
+    if amplitudes:
         # Steep moments can make the model's spectra impossible, which only this form tolerates.
-        problem = replace(problem, likelihood=GaussianLikelihood(problem.likelihood.data))
+        problem = replace(problem, likelihood=problem.likelihood.quadratic())
     # Where the amplitudes are zero, the slopes change no other derivative.
     held = dict(zip(names, problem.centres)) | dict.fromkeys(amplitudes, 0.0)
     reduced = problem.with_fixed({name: held[name] for name in slopes + amplitudes})
-    point = np.array([*(held | dict(zip(reduced.names, reduced.best_fit(FIDUCIAL)))).values()])
+    point = np.array([*(held | dict(zip(reduced.names, reduced.best_fit()))).values()])
     residual, derivatives = problem.linearised(point)
 
     nodes, log_node_weights = _nodes(problem, slopes, point)
@@ -116,11 +111,11 @@ def build_proposal(problem: Problem) -> tuple[Proposal, Array]:
 
 def _mixture(
     problem: Problem,
-    nodes: Array,
-    log_node_weights: Array,
+    nodes: Reals,
+    log_node_weights: Reals,
     drawn: list[int],
-    residuals: Array,
-    jacobians: Array,
+    residuals: Reals,
+    jacobians: Reals,
 ) -> Proposal:
     """Each node's Gaussian, from its residuals and their (n_node, n_drawn, n_data) derivatives."""
     widths = problem.widths[drawn]
@@ -137,7 +132,7 @@ def _mixture(
     return Proposal(means, full_roots, log_evidence, log_volume, len(drawn))
 
 
-def _pulled_inside(proposal: Proposal, problem: Problem) -> Array:
+def _pulled_inside(proposal: Proposal, problem: Problem) -> Reals:
     """Each node's mean, moved along its degeneracies to lie within the bounds."""
     points, covariances = proposal.means.copy(), proposal.roots @ proposal.roots.mT
     margin = np.sqrt(np.diagonal(covariances, axis1=1, axis2=2))
@@ -149,7 +144,7 @@ def _pulled_inside(proposal: Proposal, problem: Problem) -> Array:
     return np.clip(points, lowest, highest)
 
 
-def _nodes(problem: Problem, slopes: list[str], point: Array) -> tuple[Array, Array]:
+def _nodes(problem: Problem, slopes: list[str], point: Reals) -> tuple[Reals, Reals]:
     """`point` at every Gauss-Legendre node of the slopes' priors, and the ln of its weight."""
     abscissae, weights = np.polynomial.legendre.leggauss(_NODES)
     choices = np.array(list(product(range(_NODES), repeat=len(slopes))), int)
@@ -164,9 +159,9 @@ def _slope(problem: Problem, proposal: Proposal, slopes: list[str], axis: int) -
     place, index = problem.names.index(name), np.indices(shape)[axis].ravel()
     edges = np.append(0, np.cumsum(np.polynomial.legendre.leggauss(_NODES)[1]) / 2).clip(0, 1)
     cells, prior = np.array([edges[index], edges[index + 1]]), problem.priors[name]
-    if _AMPLITUDE_OF_SLOPE[name] not in problem.names:
+    if problem.likelihood.funnels[name] not in problem.names:
         return _Slope(place, place, prior, cells, np.zeros(index.size))
-    amplitude = problem.names.index(_AMPLITUDE_OF_SLOPE[name])
+    amplitude = problem.names.index(problem.likelihood.funnels[name])
     errors = np.linalg.norm(proposal.roots[:, amplitude], axis=1).reshape(shape)
     growth = np.gradient(np.log(errors), np.unique(proposal.means[:, place]), axis=axis)
     return _Slope(place, amplitude, prior, cells, growth.ravel())

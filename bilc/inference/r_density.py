@@ -3,14 +3,14 @@
 import numpy as np
 
 from bilc.inference.fit import Problem
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 _KERNEL = 0.5  # of the posterior's width
 
 
 def _kernels(
-    problem: Problem, r: Array, weights: Array, pulls: Array, curvature: float
-) -> tuple[Array, float]:
+    problem: Problem, r: Reals, weights: Reals, pulls: Reals, curvature: float
+) -> tuple[Reals, float]:
     """The centres and the width of Gaussians, one a sample, whose mean is the density of r."""
     # For a quadratic likelihood these are the exact conditional densities.
     quadratic = problem.likelihood.is_quadratic
@@ -27,8 +27,8 @@ def _kernels(
 
 
 def r_density(
-    problem: Problem, r: Array, weights: Array, pulls: Array, curvature: float
-) -> tuple[Array, Array]:
+    problem: Problem, r: Reals, weights: Reals, pulls: Reals, curvature: float
+) -> tuple[Reals, Reals]:
     """Values of r and the density there. `pulls` is each sample's slope of chi-square / 2 in r."""
     peaks, width = _kernels(problem, r, weights, pulls, curvature)
     prior, mean = problem.priors["r"], weights @ peaks

@@ -9,7 +9,7 @@ from bilc.inference.fit import Problem
 from bilc.inference.importance import sample_posterior
 from bilc.support.errors import UntrustworthyError
 from bilc.support.progress import progress
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 _ROUND, _LEAST_EFFICIENCY = 1000, 0.03
 
@@ -24,11 +24,11 @@ Result = TypeVar("Result", bound=Evaluated)
 
 def reweighted_samples(
     problem: Problem,
-    evaluate: Callable[[Array], Result],
+    evaluate: Callable[[Reals], Result],
     effective_size: int,
     *,
     rng: np.random.Generator,
-) -> tuple[Array, Array, list[Result]]:
+) -> tuple[Reals, Reals, list[Result]]:
     """Points, their weights with a mean of 1, and what `evaluate` gave for each."""
     rounds = []
     results: list[Result] = []

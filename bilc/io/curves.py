@@ -7,12 +7,12 @@ import numpy as np
 from bilc.core.seds import Bandpass
 from bilc.io.tables import read_table
 from bilc.support.errors import InputError, reading
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 _LOWEST_GHZ, _HIGHEST_GHZ = 0.1, 5000
 
 
-def read_spectrum(path: Path, name: str = "C_l") -> Array:
+def read_spectrum(path: Path, name: str = "C_l") -> Reals:
     """A positive function of l, indexed from 0. Gaps between multipoles are interpolated."""
     ell, values = read_table(path, ("l", name))
     with reading(path):
@@ -26,7 +26,7 @@ def read_spectrum(path: Path, name: str = "C_l") -> Array:
     return np.interp(np.arange(int(ell[-1]) + 1), ell[used], values[used])
 
 
-def read_beam(path: Path) -> Array:
+def read_beam(path: Path) -> Reals:
     beam = read_spectrum(path, "b_l")
     if not 0.9 < beam[2] < 1.1:
         raise InputError(f"{path}: b_l is {beam[2]:g} at l = 2; normalise the beam to 1")

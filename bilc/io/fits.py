@@ -17,7 +17,7 @@ from bilc.io.units import is_blank, to_uk_cmb
 from bilc.sphere.grid import nside_from_size
 from bilc.sphere.resolution import nested_index, rotate_pixels
 from bilc.support.errors import InputError, reading
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 _FRAMES = {
     **dict.fromkeys(("G", "GAL", "GALACTIC"), "G"),
@@ -30,7 +30,7 @@ _FRAMES = {
 class FitsMap:
     """Columns in RING order and the file's precision. Missing pixels are still UNSEEN or NaN."""
 
-    values: Array
+    values: Reals
     frame: str | None
     units: tuple[str | None, ...]
     convention: str | None
@@ -66,12 +66,12 @@ def read_polarisation(
     return found
 
 
-def _has_negative(values: Array) -> bool:
+def _has_negative(values: Reals) -> bool:
     """A sample nearly always settles it."""
     return any(np.any((part < 0) & ~is_missing(part)) for part in (values[::997], values))
 
 
-def _rescale(values: Array, factor: float) -> None:
+def _rescale(values: Reals, factor: float) -> None:
     np.multiply(values, factor, out=values, where=~is_missing(values))
 
 
@@ -87,12 +87,12 @@ def read_scalar(path: Path) -> FitsMap:
         return _read(path, lambda names: names[:1])
 
 
-def read_weights(path: Path, frame: str | None) -> Array:
+def read_weights(path: Path, frame: str | None) -> Reals:
     """A mask or a hit map in `frame`, with missing pixels at 0."""
     return read_weights_and_frame(path, frame)[0]
 
 
-def read_weights_and_frame(path: Path, frame: str | None) -> tuple[Array, str | None]:
+def read_weights_and_frame(path: Path, frame: str | None) -> tuple[Reals, str | None]:
     """Without a `frame` to turn them into, the weights stay in their own."""
     found = read_scalar(path)
     values = found.values[0]

@@ -8,7 +8,7 @@ import numpy as np
 
 from bilc.io.store import FORMAT_VERSION, atomic_path, package_versions
 from bilc.sphere.grid import nside_from_size
-from bilc.support.types import Array
+from bilc.support.types import Array, Reals
 
 
 def write_map(
@@ -18,8 +18,9 @@ def write_map(
     frame: str | None,
     unit: str | None = "uK_CMB",
     keywords: Mapping[str, Any] | None = None,
+    images: Mapping[str, Reals] | None = None,
 ) -> None:
-    """Write full-sky RING maps, one named column each."""
+    """Write full-sky RING maps, one named column each, and any named `images` after them."""
     from astropy.io import fits
 
     table = fits.BinTableHDU.from_columns(
@@ -40,4 +41,5 @@ def write_map(
         **(keywords or {}),
     )
     with atomic_path(path) as temporary:
-        table.writeto(temporary)
+        extra = [fits.ImageHDU(values, name=name) for name, values in (images or {}).items()]
+        fits.HDUList([fits.PrimaryHDU(), table, *extra]).writeto(temporary)

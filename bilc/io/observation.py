@@ -10,24 +10,20 @@ from pydantic import AfterValidator, Field, model_validator
 
 from bilc.core.hits import relative_hits
 from bilc.core.instrument import Channel
-from bilc.core.maps import ChannelMap, Maps, clear_missing, combine_masks, is_missing
+from bilc.core.maps import ChannelMap, Maps, clear_missing, is_missing
 from bilc.io.channels import ChannelEntry, to_channels
-from bilc.io.fits import (
-    common_frame,
-    frame_code,
-    read_polarisation,
-    read_weights_and_frame,
-)
+from bilc.io.fits import common_frame, frame_code, read_polarisation, read_weights_and_frame
 from bilc.io.store import FORMAT_VERSION
 from bilc.io.yaml_file import read_yaml
-from bilc.sphere.grid import nside_of
+from bilc.sphere.grid import healpix_grid, nside_of
+from bilc.sphere.masks import combine_masks
 from bilc.support.errors import InputError
 from bilc.support.fingerprint import fingerprint
 from bilc.support.limits import MAX_CHANNELS
 from bilc.support.memory import keep_freed_memory
 from bilc.support.progress import progress
 from bilc.support.settings import InputPath, Settings, parse, paths_relative_to
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 _LARGEST_KEPT_BYTES = 2**30  # larger observations are read again, one channel at a time
 
@@ -94,9 +90,9 @@ def read_observation(path: str | Path, require: Callable[[Maps], None] | None = 
     frame = named = observation.frame  # `named` leaves out what only a mask or hits declare
     mask = None
     channel_maps: list[ChannelMap] = []
-    hit_maps: dict[Path | None, Array | None] = {None: None}
+    hit_maps: dict[Path | None, Reals | None] = {None: None}
 
-    def weights(file: Path) -> Array:
+    def weights(file: Path) -> Reals:
         nonlocal frame
         values, found = read_weights_and_frame(file, named)
         frame = common_frame(frame, found, file)
@@ -121,11 +117,9 @@ def read_observation(path: str | Path, require: Callable[[Maps], None] | None = 
         load = (
             partial(np.asarray, splits) if kept else partial(_reload, observation, entry, channel)
         )
-        hits = hit_maps[hits_file]
+        hits, grid = hit_maps[hits_file], healpix_grid(nside_of(splits))
         channel_maps.append(
-            ChannelMap(
-                channel, load, nside_of(splits), len(splits), observation.pixel_window, hits, source
-            )
+            ChannelMap(channel, load, grid, len(splits), observation.pixel_window, hits, source)
         )
         del splits
         if require:
@@ -135,7 +129,7 @@ def read_observation(path: str | Path, require: Callable[[Maps], None] | None = 
 
 def _read_splits(
     observation: _Observation, entry: _MapEntry, channel: Channel
-) -> tuple[Array, list[str | None]]:
+) -> tuple[Reals, list[str | None]]:
     units, convention = entry.units or observation.units, observation.polarisation_convention
     found = [read_polarisation(file, channel.band, units, convention) for file in entry.files]
     for file, split in zip(entry.files, found):
@@ -148,7 +142,7 @@ def _read_splits(
     return np.stack(values) if entry.splits else values[0][None], [split.frame for split in found]
 
 
-def _reload(observation: _Observation, entry: _MapEntry, channel: Channel) -> Array:
+def _reload(observation: _Observation, entry: _MapEntry, channel: Channel) -> Reals:
     splits = _read_splits(observation, entry, channel)[0]
     splits[is_missing(splits)] = 0
     return splits

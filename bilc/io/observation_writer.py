@@ -1,18 +1,21 @@
 """Maps in memory to FITS files and their observation file."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bilc.core.instrument import Channel
-from bilc.core.maps import Maps
+from bilc.core.instrument import Kind
+from bilc.core.maps import ChannelMap, Maps
+from bilc.core.tracers import TracerSpectra
 from bilc.io.fits_writer import write_map
 from bilc.io.store import FORMAT_VERSION
 from bilc.io.table_writer import write_columns
 from bilc.io.yaml_file import write_yaml
+from bilc.support.errors import InputError
 from bilc.support.progress import progress
-from bilc.support.types import Array
+from bilc.support.types import Array, Reals
 
 
 def write_observation(path: str | Path, maps: Maps, keywords: dict[str, Any] | None = None) -> None:
@@ -25,33 +28,35 @@ def write_observation(path: str | Path, maps: Maps, keywords: dict[str, Any] | N
     path.unlink(missing_ok=True)
     content: dict[str, Any] = {"format_version": FORMAT_VERSION, "channels": []}
 
-    def save(name: str, columns: dict[str, Array], unit: str | None) -> str:
+    def save(name: str, columns: dict[str, Reals], unit: str | None) -> str:
         write_map(path.parent / name, columns, frame=maps.frame, unit=unit, keywords=keywords)
         return name
 
     shared_hits = all(item.hits is maps.channel_maps[0].hits for item in maps.channel_maps)
     for number, item in enumerate(progress(maps.channel_maps, "writing maps")):
+        if not (item.grid.is_healpix and item.channel.kind.spin):
+            raise InputError(f"{item.source}: an observation file holds Q and U on HEALPix pixels")
         stem = f"{number:02d}_{item.channel.band.centre_ghz if item.channel.band else 0:03.0f}GHz"
         files = [
             save(f"{stem}{f'_split{i}' * (item.n_splits > 1)}.fits", {"Q": q, "U": u}, "uK_CMB")
             for i, (q, u) in enumerate(item.load())
         ]
         entry: dict[str, Any] = {"splits": files} if len(files) > 1 else {"map": files[0]}
-        mean_hits = 1.0
         if item.hits is not None:
-            mean_hits = float(item.hits[item.hits > 0].mean())
             if not shared_hits:
                 entry["hits"] = save(f"{stem}_hits.fits", {"HITS": item.hits}, None)
             elif number == 0:
                 content["hits"] = save("hits.fits", {"HITS": item.hits}, None)
-        content["channels"].append(entry | _describe(item.channel, mean_hits, path.parent, stem))
+        content["channels"].append(entry | describe_channel(item, path.parent, stem))
     if maps.mask is not None:
         content["mask"] = save("mask.fits", {"MASK": maps.mask}, None)
     write_yaml(path, content | {"pixel_window": maps.channel_maps[0].pixel_window})
 
 
-def _describe(channel: Channel, mean_hits: float, folder: Path, stem: str) -> dict[str, Any]:
+def describe_channel(item: ChannelMap, folder: Path, stem: str) -> dict[str, Any]:
     """A channel's entry. Files quote the noise at the mean hit count."""
+    channel = item.channel
+    mean_hits = 1.0 if item.hits is None else float(item.hits[item.hits > 0].mean())
     entry: dict[str, Any] = {"name": channel.name}
 
     def table(key: str, columns: dict[str, Array]) -> None:
@@ -76,3 +81,29 @@ def _describe(channel: Channel, mean_hits: float, folder: Path, stem: str) -> di
         if channel.knee:
             entry |= {"knee": channel.knee, "knee_slope": channel.knee_slope}
     return entry
+
+
+def write_template_inputs(path: Path, maps: Maps, spectra: TracerSpectra, **settings: Any) -> None:
+    """Write the settings file `path` of `bilc template` and, beside it, all that it names."""
+    folder, field = path.parent, settings.pop("field_hits")
+    bands = replace(maps, channel_maps=tuple(maps.of_kind(Kind.BAND)))
+    write_observation(folder / "observation.yaml", bands)
+    content = {"observation": "observation.yaml", "temperature": [], "tracers": {}, **settings}
+
+    def save(name: str, values: Reals, unit: str | None = None) -> str:
+        write_map(folder / f"{name}.fits", {"VALUE": values}, frame=maps.frame, unit=unit)
+        return f"{name}.fits"
+
+    for number, item in enumerate(maps.of_kind(Kind.TEMPERATURE)):
+        stem = f"temperature_{number}"
+        entry = {"map": save(stem, item.load()[0, 0], "uK_CMB")}
+        content["temperature"].append(entry | describe_channel(item, folder, stem))
+    for row, item in enumerate(maps.of_kind(Kind.TRACER)):
+        name, ell = item.channel.name, np.flatnonzero(spectra.total[row, row])
+        tables = {"kappa": spectra.with_kappa[row]}
+        tables |= dict(zip(spectra.names[row:], spectra.total[row, row:]))
+        files = {other: f"{name}_x_{other}.txt" for other in tables}
+        for other, cl in tables.items():
+            write_columns(folder / files[other], {"l": ell, "C_l": cl[ell]})
+        content["tracers"][name] = {"map": save(name, item.load()[0, 0]), "spectra": files}
+    write_yaml(path, content | {"field_hits": save("field_hits", field)})

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from bilc.core.bandpowers import Bandpowers, band_places, pairs
-from bilc.core.instrument import Channel
+from bilc.core.bandpowers import Bandpowers, b_fields, band_places, pair_keys, pairs
+from bilc.core.instrument import Channel, Kind
 from bilc.core.seds import Bandpass
 from bilc.support.errors import InputError, reading
-from bilc.support.types import Array
+from bilc.support.types import Ints, Reals
 
 TEMPLATE_COLUMN = "template_cl"
 _GHZ_PER_UNIT = {"ghz": 1.0, "mhz": 1e-3, "hz": 1e-9}
@@ -46,7 +46,8 @@ def read_sacc(path: str | Path, bands: Sequence[str] | None = None) -> Bandpower
         if file.covariance is not None:
             covariance = file.covariance.dense[np.ix_(places.ravel(), places.ravel())]
         return Bandpowers(
-            channels=tuple(Channel(name, _band(tracer)) for name, tracer in zip(names, tracers)),
+            channels=tuple(map(_channel, tracers)),
+            keys=pair_keys(b_fields(names)),
             ell=_labels(file, places).mean(axis=0),
             values=_values(file, places),
             windows=windows.reshape(*places.shape, -1),
@@ -56,7 +57,7 @@ def read_sacc(path: str | Path, bands: Sequence[str] | None = None) -> Bandpower
         )
 
 
-def read_matching(path: Path, data: Bandpowers) -> Array:
+def read_matching(path: Path, data: Bandpowers) -> Reals:
     """The values in `path` for the pairs and bins of `data`. Windows are not needed."""
     with reading(path):
         file = _load(path)
@@ -79,7 +80,7 @@ def _load(path: Path) -> Any:
         raise InputError(f"cannot be read as a SACC file: {error}") from error
 
 
-def _layout(file: Any, bands: Sequence[str] | None, path: Path) -> tuple[list[str], Array]:
+def _layout(file: Any, bands: Sequence[str] | None, path: Path) -> tuple[list[str], Ints]:
     """The channels, and the (n_pair, n_bin) places of their BB points in the file."""
     found = defaultdict(list)
     for place, point in enumerate(file.data):
@@ -111,11 +112,11 @@ def _pair_name(pair: Sequence[str]) -> str:
     return " x ".join(pair)
 
 
-def _labels(file: Any, places: Array) -> Array:
+def _labels(file: Any, places: Ints) -> Reals:
     return np.array([[file.data[place].tags["ell"] for place in row] for row in places], float)
 
 
-def _values(file: Any, places: Array) -> Array:
+def _values(file: Any, places: Ints) -> Reals:
     with warnings.catch_warnings(action="ignore"):  # astropy masks NaN
         values = np.array([[file.data[place].value for place in row] for row in places], float)
     if not np.isfinite(values).all():
@@ -124,7 +125,7 @@ def _values(file: Any, places: Array) -> Array:
     return values
 
 
-def _windows(points: list[Any]) -> Array:
+def _windows(points: list[Any]) -> Reals:
     """One row for each point, from l = 0."""
     for point in points:
         if not hasattr(point.tags.get("window"), "weight") or "window_ind" not in point.tags:
@@ -141,7 +142,7 @@ def _windows(points: list[Any]) -> Array:
     return rows
 
 
-def _band(tracer: Any) -> Bandpass | None:
+def _channel(tracer: Any) -> Channel:
     unit = str(getattr(tracer, "map_unit", None) or "uK_CMB")
     if unit.lower().replace("_", "").replace(" ", "") not in _MAP_UNITS:
         raise InputError(f"tracer {tracer.name} is in {unit}; convert the spectra to uK_CMB")
@@ -151,18 +152,18 @@ def _band(tracer: Any) -> Bandpass | None:
                 f"tracer {tracer.name} has neither a bandpass nor a `{TEMPLATE_COLUMN}` column; "
                 "leave it out with `bands`"
             )
-        return None
+        return Channel(tracer.name, None, kind=Kind.TEMPLATE)
     if str(tracer.nu_unit).lower() not in _GHZ_PER_UNIT:
         raise InputError(f"tracer {tracer.name} has frequencies in {tracer.nu_unit}, not GHz")
     ghz = np.asarray(tracer.nu, float) * _GHZ_PER_UNIT[str(tracer.nu_unit).lower()]
     order = np.argsort(ghz)
     try:
-        return Bandpass(ghz[order], np.asarray(tracer.bandpass, float)[order])
+        return Channel(tracer.name, Bandpass(ghz[order], np.asarray(tracer.bandpass, float)[order]))
     except InputError as error:
         raise InputError(f"tracer {tracer.name}: {error}") from error
 
 
-def _template_cl(tracers: list[Any], lmax: int) -> Array | None:
+def _template_cl(tracers: list[Any], lmax: int) -> Reals | None:
     templates = [tracer for tracer in tracers if not hasattr(tracer, "nu")]
     if not templates:
         return None

@@ -9,14 +9,14 @@ import numpy as np
 
 from bilc.io.titles import column_order, named_among_more, require_quantities
 from bilc.support.errors import InputError, reading
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
 _TOTAL = re.compile(r"total|sum|combined", re.IGNORECASE)
 
 
-def read_table(path: Path, columns: Sequence[str], optional: int = 0) -> Array:
+def read_table(path: Path, columns: Sequence[str], optional: int = 0) -> Reals:
     """The numbers below any titles, as (n_column, n_row), sorted by the first column.
 
     `columns` names what the file holds, in that order unless its header gives another. The last

@@ -4,14 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bilc.core.bandpowers import Bandpowers, pair_places, pairs
+from bilc.core.bandpowers import Bandpowers, b_fields, pair_keys
 from bilc.core.cmb import fiducial_spectra
+from bilc.core.components import Values
 from bilc.core.instrument import Channel
 from bilc.parametric.fiducial import gentle_problem
-from bilc.parametric.foregrounds import Parameters
 from bilc.parametric.likelihood import GaussianLikelihood
-from bilc.parametric.model import BandpowerModel
-from bilc.support.types import Array
+from bilc.support.types import Ints, Reals
 
 _BLIND = 1e30  # the noise power of a channel whose beam has erased the sky
 
@@ -20,17 +19,20 @@ class _ModeCounting(GaussianLikelihood):
     """Knox's covariance, applied bin by bin so that many channels need no large matrix."""
 
     def __init__(
-        self, layout: Bandpowers, noise: Array, n_modes: Array, sky: Parameters, moments: bool
+        self, layout: Bandpowers, noise: Reals, n_modes: Reals, sky: Values, moments: bool
     ) -> None:
-        self.data, self.model = layout, BandpowerModel(layout, moments)
-        self._places = pair_places(len(layout.channels))
-        (self._signal,) = self.model(sky, fiducial_spectra().bb(sky["r"], sky["A_lens"])[None])
-        total = self._signal.T[:, self._places] + noise.T[:, None] * np.eye(len(noise))
-        self._whitener = (
-            np.linalg.inv(np.linalg.cholesky(total)) * (n_modes[:, None, None] / 2) ** 0.25
-        )
+        self._noise, self._n_modes, self._sky = noise, n_modes, sky
+        self._places = layout.rows(b_fields(layout.names))
+        super().__init__(layout, moments)
 
-    def residuals(self, parameters: Parameters, cmb_bb: Array) -> Array:
+    def _whitening(self) -> Reals:
+        cmb_bb = fiducial_spectra().bb(self._sky["r"], self._sky["A_lens"])
+        (self._signal,) = self.model(self._sky, cmb_bb[None])
+        noise = self._noise.T[:, None] * np.eye(len(self._noise))
+        root = np.linalg.cholesky(self._signal.T[:, self._places] + noise)
+        return np.linalg.inv(root) * (self._n_modes[:, None, None] / 2) ** 0.25
+
+    def residuals(self, parameters: Values, cmb_bb: Reals) -> Reals:
         offsets = (self._signal - self.model(parameters, cmb_bb)).mT[..., self._places]
         return (self._whitener @ offsets @ self._whitener.mT).reshape(len(cmb_bb), -1)
 
@@ -38,7 +40,7 @@ class _ModeCounting(GaussianLikelihood):
 def sigma_r(
     channels: Sequence[Channel],
     sky: Mapping[str, float],
-    edges: Array,
+    edges: Ints,
     fsky: float,
     *,
     noise_factor: float = 1.0,
@@ -49,12 +51,13 @@ def sigma_r(
     ell = np.arange(edges[-1])
     modes = (2 * ell + 1) * ((ell >= edges[:-1, None]) & (ell < edges[1:, None]))
     window = modes / modes.sum(axis=1, keepdims=True)
-    n_pair = pairs(len(channels))[0].size
+    keys = pair_keys(b_fields([channel.name for channel in channels]))
     layout = Bandpowers(
         tuple(channels),
+        keys,
         window @ ell,
-        np.zeros((n_pair, len(window))),
-        np.broadcast_to(window, (n_pair, *window.shape)),
+        np.zeros((len(keys), len(window))),
+        np.broadcast_to(window, (len(keys), *window.shape)),
     )
     with np.errstate(divide="ignore", over="ignore"):
         noise = np.minimum([channel.sky_noise(ell[-1]) for channel in channels], _BLIND)

@@ -2,34 +2,31 @@
 
 import numpy as np
 
+from bilc.core.components import FIDUCIAL
 from bilc.inference.fit import Problem
-from bilc.parametric.fiducial import fiducial_problem, gentle_problem
-from bilc.parametric.foregrounds import FIDUCIAL
+from bilc.parametric.fiducial import gentle_problem
 from bilc.parametric.likelihood import GaussianLikelihood
 from bilc.support.errors import UntrustworthyError
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 # Non-Gaussian foregrounds raise chi-square by a tenth or so, and do r no harm.
 _TOLERANCE, _SIGMAS = 0.3, 6
 
 
-def _least_chi2(problem: Problem, start: dict[str, float]) -> tuple[float, Array]:
+def _least_chi2(problem: Problem, start: dict[str, float]) -> tuple[float, Reals]:
     point = problem.best_fit(start)
     return float(np.sum(problem.residuals(point[None]) ** 2)), point
 
 
 def require_good_fit(likelihood: GaussianLikelihood) -> None:
     """Raise `UntrustworthyError` if even the best fit, whatever the run's priors, is far off."""
-    from scipy.stats import norm, uniform
-
     count, model = likelihood.data.values.size, likelihood.model
     largest = count * (1 + _TOLERANCE) + _SIGMAS * np.sqrt(2 * count)
     problem = gentle_problem(likelihood)
     chi2, point = _least_chi2(problem, FIDUCIAL)
     if chi2 > largest:
-        held = {"T_dust": uniform(5, 45), "gamma_dust": norm(-3.5, 2), "gamma_sync": norm(-2.5, 2)}
         start = FIDUCIAL | dict(zip(problem.names, point))
-        chi2, _ = _least_chi2(fiducial_problem(likelihood, {**problem.priors, **held}, {}), start)
+        chi2, _ = _least_chi2(gentle_problem(likelihood, everything=True), start)
     if chi2 > largest:
         raise UntrustworthyError(
             f"{likelihood.data.source}: no sky of the model fits: the best chi-square is "

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bilc.parametric.foregrounds import PIVOT_ELL
+from bilc.core.components import PIVOT_ELL
 from bilc.sphere.correlation import Separations
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 INDEX_LMAX = 383
 _AMPLITUDE_UNIT = 1e-6
@@ -17,16 +17,16 @@ _UNIT_CL = np.where(_ELL > 1, _AMPLITUDE_UNIT, 0)
 _VARIANCE_PER_CL = (2 * _ELL + 1) / (4 * np.pi)
 
 
-def index_spectrum(amplitude: Any, slope: Any) -> Array:
+def index_spectrum(amplitude: Any, slope: Any) -> Reals:
     """C_l of the index's fluctuations."""
     return amplitude * _UNIT_CL * np.exp(slope * _LOG_ELL)
 
 
-def index_variance(cl: Array) -> Array:
+def index_variance(cl: Reals) -> Reals:
     return cl @ _VARIANCE_PER_CL
 
 
-def product_spectrum(first: Array, second: Array, lmax: int) -> Array:
+def product_spectrum(first: Reals, second: Reals, lmax: int) -> Reals:
     """C_l to `lmax` of the product of independent fields with spectra (..., n_ell) each.
 
     Correlation functions multiply. Their even and odd parts are kept apart, so that only half
@@ -51,7 +51,7 @@ def product_spectrum(first: Array, second: Array, lmax: int) -> Array:
 
 
 @lru_cache(maxsize=4)
-def _legendre(lmax_in: int, lmax_out: int) -> tuple[tuple[Array, Array], Array]:
+def _legendre(lmax_in: int, lmax_out: int) -> tuple[tuple[Reals, Reals], Reals]:
     """P_l of even and of odd l at the northern nodes of an exact quadrature, and its weights."""
     half = (2 * lmax_in + lmax_out) // 4 + 1
     angles = Separations.exact_to(4 * half - 1)

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from bilc.campaign.outcome import Outcome
+from bilc.campaign.outcome import Outcome, Outcomes
 from bilc.core.cmb import fiducial_spectra
 from bilc.plots.samples import draw_multipoles
 from bilc.plots.style import COLOURS, D_ELL_LABEL, d_ell, draw_sky, figure, panels
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 
-def campaign_figures(outcomes: Mapping[str, Sequence[Outcome]], folder: Path) -> None:
+def campaign_figures(outcomes: Outcomes, folder: Path) -> None:
     """One folder a case."""
     for number, (name, results) in enumerate(outcomes.items(), 1):
         kept = [outcome for outcome in results if outcome.summary]
@@ -32,7 +32,7 @@ def campaign_figures(outcomes: Mapping[str, Sequence[Outcome]], folder: Path) ->
             draw_multipoles(first["cl"], first["input_cl"], "input sky", own / "multipoles.png")
 
 
-def _draw_noise(noise: Array, r: float, path: Path) -> None:
+def _draw_noise(noise: Reals, r: float, path: Path) -> None:
     ell = np.arange(2, noise.shape[1])
     with figure(path) as canvas:
         axis = canvas.subplots()
@@ -44,7 +44,7 @@ def _draw_noise(noise: Array, r: float, path: Path) -> None:
         axis.legend()
 
 
-def _draw_maps(errors: Array, deviations: Array, path: Path) -> None:
+def _draw_maps(errors: Reals, deviations: Reals, path: Path) -> None:
     shown = {
         f"Posterior deviation, realisation {i}": deviation
         for i, deviation in enumerate(deviations[:2])
@@ -64,7 +64,7 @@ def _draw_maps(errors: Array, deviations: Array, path: Path) -> None:
             axis.figure.colorbar(image, orientation="horizontal", shrink=0.7, aspect=30)
 
 
-def _draw_spectra(true: Array, best: Array, path: Path) -> None:
+def _draw_spectra(true: Reals, best: Reals, path: Path) -> None:
     ell = np.arange(2, true.shape[1])
     true, best = d_ell(true)[:, 2:], d_ell(best)[:, 2:]
     with figure(path, 6, 7) as canvas:
@@ -87,7 +87,7 @@ def _draw_spectra(true: Array, best: Array, path: Path) -> None:
             axis.ticklabel_format(axis="y", scilimits=(0, 0), useMathText=True)
 
 
-def _draw_joint(arrays: Mapping[str, Array], true_r: float, path: Path) -> None:
+def _draw_joint(arrays: Mapping[str, Reals], true_r: float, path: Path) -> None:
     r = arrays["r"]
     with figure(path, 8, 3.3) as canvas:
         left, right = canvas.subplots(1, 2, sharex=True)

@@ -1,16 +1,15 @@
 """The figures that every campaign draws."""
 
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from bilc.campaign.outcome import Outcome
+from bilc.campaign.outcome import Outcomes
 from bilc.campaign.table import summary_row
 from bilc.plots.style import as_text, figure, panels
 
 
-def draw_calibration(outcomes: Mapping[str, Sequence[Outcome]], folder: Path) -> None:
+def draw_calibration(outcomes: Outcomes, folder: Path) -> None:
     """calibration.png: bias, scatter and coverage of each case. pulls.png: their distributions."""
     rows = {name: summary_row(results) for name, results in outcomes.items()}
     rows = {name: row for name, row in rows.items() if row["realisations"] - row["refused"] > 1}

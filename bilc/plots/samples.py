@@ -11,7 +11,7 @@ from bilc.inference.quadrature import GridPosterior
 from bilc.plots.style import COLOURS, D_ELL_LABEL, d_ell, draw_sky, figure, panels
 from bilc.sphere.beams import gaussian_beam
 from bilc.sphere.grid import nside_for
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 
 def draw_samples(samples: GibbsSamples, r: float, a_lens: float, folder: Path) -> None:
@@ -25,7 +25,7 @@ def draw_samples(samples: GibbsSamples, r: float, a_lens: float, folder: Path) -
 
 
 def draw_posterior(posterior: GridPosterior, path: Path) -> None:
-    summary, spline = posterior.summary(), CubicSpline(posterior.r, posterior.marginal_r())
+    summary, spline = posterior.summary(), CubicSpline(posterior.r, posterior.r_density)
     r = np.linspace(max(summary.mean - 4 * summary.sigma, 0), summary.mean + 5 * summary.sigma, 300)
     density = np.nan_to_num(spline(r, extrapolate=False))
     with figure(path, 4.5, 3.3) as canvas:
@@ -35,7 +35,7 @@ def draw_posterior(posterior: GridPosterior, path: Path) -> None:
         axis.margins(x=0)
 
 
-def _draw_spectrum(samples: GibbsSamples, model: Array, a_lens: float, path: Path) -> None:
+def _draw_spectrum(samples: GibbsSamples, model: Reals, a_lens: float, path: Path) -> None:
     ell = np.arange(2, samples.lmax + 1)
     bounds = np.quantile(d_ell(samples.pooled_cl)[:, 2:], [0.5, 0.16, 0.84, 0.025, 0.975], axis=0)
     lensing = a_lens * d_ell(fiducial_spectra().lensing_bb)[ell]
@@ -51,7 +51,7 @@ def _draw_spectrum(samples: GibbsSamples, model: Array, a_lens: float, path: Pat
         axis.legend(loc="lower right")
 
 
-def draw_multipoles(cl: Array, marked: Array, marked_label: str, path: Path) -> None:
+def draw_multipoles(cl: Reals, marked: Reals, marked_label: str, path: Path) -> None:
     """Histograms of (n_sample, lmax + 1) spectra up to l = 31, each with a line at `marked`."""
     values, marks = 1e4 * d_ell(cl), 1e4 * d_ell(marked)
     multipoles = range(2, min(cl.shape[1], 32))
@@ -84,7 +84,7 @@ def _draw_maps(samples: GibbsSamples, path: Path) -> None:
             canvas.colorbar(image, orientation="horizontal", shrink=0.7, aspect=30, label=r"$\mu$K")
 
 
-def _draw_tests(diagnostics: dict[str, Array], path: Path) -> None:
+def _draw_tests(diagnostics: dict[str, Reals], path: Path) -> None:
     power, null, pulls = (diagnostics[key] for key in ("combination_power", "null_power", "pulls"))
     with figure(path, 10 if null.size else 4, 3.1) as canvas:
         *null_axes, fit = canvas.subplots(1, 3 if null.size else 1, squeeze=False)[0]

@@ -7,41 +7,37 @@ from typing import Any
 
 import numpy as np
 
-from bilc.core.bandpowers import Bandpowers, pair_places, pairs
+from bilc.core.bandpowers import Bandpowers, b_fields, pairs
 from bilc.core.cmb import fiducial_spectra
-from bilc.parametric.foregrounds import FIDUCIAL
+from bilc.core.components import FIDUCIAL
 from bilc.plots.style import as_text, figure
-from bilc.runs.run_file import plugin_options
-from bilc.runs.spectra.likelihood import build_likelihood
-from bilc.runs.spectra.settings import run_settings
-from bilc.runs.theory import run_templates
+from bilc.runs.parametric import build_likelihood
+from bilc.runs.run_file import Run
+from bilc.runs.spectra_settings import CrossSpectraSettings
+from bilc.runs.theory import TheorySettings, load_templates
 from bilc.support.errors import InputError
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 _MOST_CHANNELS = 8  # more would not fit a page
 
 
-def plot_run(run: Mapping[str, Any], best_fit: Mapping[str, float], folder: Path) -> str:
+def plot_run(run: Run, best_fit: Mapping[str, float], folder: Path) -> str:
     """Draw the spectra with the best fit, and their residuals. Return the chi-square in words."""
     from scipy.stats import chi2 as chi2_distribution
 
-    settings = run_settings(run)
-    recorded = {(options or {}).get("fingerprint") for options in run["likelihood"].values()}
-    if recorded != {None} and settings.fingerprint() not in recorded:
+    settings = run.settings(CrossSpectraSettings)
+    if (run.entry(settings.plugin) or {}).get("fingerprint") not in (None, settings.fingerprint()):
         raise InputError("the input data have changed since this chain was run")
     likelihood = build_likelihood(settings)
     data, point = likelihood.data, {**FIDUCIAL, **_fixed(run), **best_fit}
     cmb_bb, note = fiducial_spectra().bb(point["r"], point["A_lens"]), ""
-    if plugin_options(run, "BModeTemplates") is None:
+    if not run.uses(TheorySettings.plugin):
         note = ", with the fiducial cosmology's spectra"
     else:
-        templates = run_templates(run)
-        cmb_bb = point["r"] * templates.tensor + point["A_lens"] * templates.lensing
+        cmb_bb = load_templates(run.settings(TheorySettings)).bb(point["r"], point["A_lens"])
     (model,) = likelihood.model(point, cmb_bb[None])
     chi2 = likelihood.chi2(point, cmb_bb)
-    n_free = sum(
-        name in best_fit and name not in _fixed(run) for name in ("r", *likelihood.model.parameters)
-    )
+    n_free = sum(name in best_fit and name not in _fixed(run) for name in likelihood.defaults)
     freedom = max(data.values.size - n_free, 1)
     verdict = (
         f"= {chi2:.1f} for {freedom} degrees of freedom "
@@ -53,16 +49,17 @@ def plot_run(run: Mapping[str, Any], best_fit: Mapping[str, float], folder: Path
     if len(data.names) > _MOST_CHANNELS:
         title += f"; {_MOST_CHANNELS} of the {len(data.names)} channels are shown"
         kept = np.linspace(0, len(data.names) - 1, _MOST_CHANNELS).round().astype(int)
-        rows = pair_places(len(data.names))[np.ix_(kept, kept)][pairs(kept.size)]
-        data = replace(data, covariance=None).select([data.names[place] for place in kept])
+        names = [data.names[place] for place in kept]
+        rows = data.rows(b_fields(names))[pairs(kept.size)]
+        data = replace(data, covariance=None).select(names)
         model, errors = model[rows], errors[rows]
     _draw_spectra(data, model, errors, title, folder / "spectra.png")
     _draw_residuals(data, (data.values - model) / errors, title, folder / "residuals.png")
     return f"Best fit: chi-square {verdict}"
 
 
-def _fixed(run: Mapping[str, Any]) -> dict[str, float]:
-    entries = (run.get("params") or {}).items()
+def _fixed(run: Run) -> dict[str, float]:
+    entries = (run.blocks.get("params") or {}).items()
     values = {name: e.get("value") if isinstance(e, Mapping) else e for name, e in entries}
     return {name: value for name, value in values.items() if isinstance(value, int | float)}
 
@@ -73,8 +70,8 @@ def _panels(canvas: Any, data: Bandpowers, title: str, label: str, shared: bool)
     grid = canvas.subplots(n, n, sharex=True, sharey=shared, squeeze=False)
     for axes in grid[np.triu_indices(n, 1)]:
         axes.remove()
-    panels = [grid[b, a] for a, b in zip(*pairs(n))]
-    for axes, a, b in zip(panels, *pairs(n)):
+    panels = [grid[b, a] for a, b in zip(*data.sides)]
+    for axes, a, b in zip(panels, *data.sides):
         name = rf"{as_text(data.names[a])} $\times$ {as_text(data.names[b])}"
         axes.set_title(name, fontsize=9, pad=2)
         axes.tick_params(labelsize=8)
@@ -89,7 +86,7 @@ def _size(data: Bandpowers) -> tuple[float, float]:
     return max(1.8 * len(data.names), 6), max(1.35 * len(data.names), 4)
 
 
-def _draw_spectra(data: Bandpowers, model: Array, errors: Array, title: str, path: Path) -> None:
+def _draw_spectra(data: Bandpowers, model: Reals, errors: Reals, title: str, path: Path) -> None:
     with figure(path, *_size(data)) as canvas:
         panels = _panels(canvas, data, title, r"Bandpower $D_\ell^{BB}$ [$\mu$K$^2$]", shared=False)
         for axes, values, fit, error in zip(panels, data.values, model, errors):
@@ -103,7 +100,7 @@ def _draw_spectra(data: Bandpowers, model: Array, errors: Array, title: str, pat
         canvas.legend(*panels[0].get_legend_handles_labels(), loc=(0.8, 0.8))
 
 
-def _draw_residuals(data: Bandpowers, pulls: Array, title: str, path: Path) -> None:
+def _draw_residuals(data: Bandpowers, pulls: Reals, title: str, path: Path) -> None:
     with figure(path, *_size(data)) as canvas:
         panels = _panels(canvas, data, title, "(Data $-$ best fit) / error", shared=True)
         for axes, pull in zip(panels, pulls):

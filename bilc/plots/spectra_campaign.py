@@ -1,18 +1,16 @@
 """A cross-spectrum campaign's figures."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
-from bilc.campaign.outcome import Outcome
+from bilc.campaign.outcome import Outcomes
 from bilc.io.table_writer import write_csv
 from bilc.plots.style import COLOURS, as_text, figure
 from bilc.plots.template import draw_template_maps
-from bilc.support.types import Array
-
-Outcomes = Mapping[str, Sequence[Outcome]]
+from bilc.support.types import Array, Reals
 
 _WEIGHT_LABELS = {"optimal": "Lensing and noise", "hits": "Hit count", "uniform": "Uniform"}
 
@@ -60,7 +58,7 @@ def _draw_weightings(posteriors: list[Mapping[str, Array]], true_r: float, folde
 def _compare_delensing(outcomes: Outcomes, compared: list[list[str]], folder: Path) -> None:
     """Each pair of cases is one sky without the template and with it."""
 
-    def means(case: str) -> Array:
+    def means(case: str) -> Reals:
         summaries = [outcome.summary for outcome in outcomes[case] if outcome.summary]
         return np.mean([(summary.peak, summary.sigma) for summary in summaries], axis=0)
 

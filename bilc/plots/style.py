@@ -11,7 +11,7 @@ import numpy as np
 
 from bilc.io.store import atomic_path
 from bilc.sphere.grid import nside_of
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
@@ -70,7 +70,7 @@ def panels(
 
 
 def draw_sky(
-    axis: Any, values: Array, title: str, limits: tuple[float, float], colours: str
+    axis: Any, values: Reals, title: str, limits: tuple[float, float], colours: str
 ) -> Any:
     """A HEALPix map in Mollweide's projection, with longitude rising to the left."""
     x, y = np.meshgrid(np.linspace(-1, 1, 600), np.linspace(-1, 1, 300))
@@ -86,7 +86,7 @@ def draw_sky(
     return axis.imshow(image, colours, vmin=limits[0], vmax=limits[1], origin="lower")
 
 
-def d_ell(cl: Array) -> Array:
+def d_ell(cl: Reals) -> Reals:
     """l (l + 1) C_l / 2 pi along the last axis, which starts at l = 0."""
     ell = np.arange(cl.shape[-1])
     return cl * ell * (ell + 1) / (2 * np.pi)

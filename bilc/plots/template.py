@@ -9,13 +9,15 @@ from bilc.core.lensing_cuts import within
 from bilc.plots.style import figure
 from bilc.sphere.grid import nside_of
 from bilc.sphere.harmonics import resize, scale
-from bilc.support.types import Array
+from bilc.support.types import Complexes, Reals
 
 _MULTIPOLES = (20, 128)
 _HALF_WIDTH_DEG, _HALF_HEIGHT_DEG = 40, 26
 
 
-def draw_template_maps(true_b: Array, template_b: Array, weights: Array, path: Path) -> None:
+def draw_template_maps(
+    true_b: Complexes, template_b: Complexes, weights: Reals, path: Path
+) -> None:
     """Draw both around the peak of the HEALPix `weights`, leaving out where they are 0."""
     pixels = ducc0.healpix.Healpix_Base(nside_of(weights), "RING")
     places = _patch(*pixels.pix2ang(np.array([weights.argmax()]))[0])
@@ -38,7 +40,7 @@ def draw_template_maps(true_b: Array, template_b: Array, weights: Array, path: P
         canvas.colorbar(image, ax=panels, label=label, shrink=0.9)
 
 
-def _patch(theta: float, phi: float) -> Array:
+def _patch(theta: float, phi: float) -> Reals:
     """Colatitude and longitude over a stereographic projection, with north up and east left."""
     import healpy
 

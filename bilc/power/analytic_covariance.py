@@ -14,16 +14,16 @@ from scipy.linalg import blas
 
 from bilc.core.bandpowers import pairs
 from bilc.power.coupling import scalar_kernel
-from bilc.power.estimator import Estimator
+from bilc.power.estimator import BandpowerEstimator
 from bilc.power.noise import NoiseModel
 from bilc.sphere.grid import healpix_grid, nside_of
 from bilc.sphere.harmonics import cross_spectra
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 _ROUNDING = 1e-11  # of a bandpower's variance
 
 
-def with_rounding(covariance: Array) -> Array:
+def with_rounding(covariance: Reals) -> Reals:
     """Add, in place, the error that single-precision maps leave in each bandpower.
 
     It matters only where foregrounds have some 1e5 times the noise power or more. Without it,
@@ -37,11 +37,11 @@ def with_rounding(covariance: Array) -> Array:
 class AnalyticCovariance:
     """`variances` are those of the `NoiseModel`s that it will be called with."""
 
-    estimator: Estimator
-    variances: Array
+    estimator: BandpowerEstimator
+    variances: Reals
 
     @cached_property
-    def _kernels(self) -> dict[tuple[int, int], Array]:
+    def _kernels(self) -> dict[tuple[int, int], Reals]:
         """Mode mixing between the weighted variance maps: first the signal's, then the noise's."""
         nside = nside_of(self.variances)
         profiles = self.estimator.weights.at(nside) ** 2 * np.vstack(
@@ -54,7 +54,7 @@ class AnalyticCovariance:
             kernels[j, k] = kernels[k, j] = scalar_kernel(spectra[j, k], self.estimator.bins.lmax)
         return kernels
 
-    def __call__(self, amplitudes: Array, noise: NoiseModel) -> Array:
+    def __call__(self, amplitudes: Reals, noise: NoiseModel) -> Reals:
         """The covariance of the flattened (n_pair, n_bin) signal bandpowers.
 
         The sky's B modes are the sum of independent fields of unit power, each times its
@@ -84,7 +84,7 @@ class AnalyticCovariance:
                 by_pair[seen[:, None], :, seen] += block.transpose(0, 2, 1, 3)
         return with_rounding(covariance)
 
-    def _weighted(self, amplitudes: Array) -> Array:
+    def _weighted(self, amplitudes: Reals) -> Reals:
         """The amplitudes of the pure modes: each field's part that all channels share."""
         coupling = self.estimator.coupling.T
         common = np.linalg.norm(amplitudes, axis=1, keepdims=True)

@@ -8,10 +8,10 @@ from bilc.power.purification import term_factors, weight_derivatives
 from bilc.sphere.correlation import Separations
 from bilc.sphere.grid import healpix_grid, nside_of
 from bilc.sphere.harmonics import cross_spectra, spin_norm
-from bilc.support.types import Array
+from bilc.support.types import Complexes, Reals
 
 
-def scalar_kernel(window_cl: Array, lmax: int) -> Array:
+def scalar_kernel(window_cl: Reals, lmax: int) -> Reals:
     """sum_L (2L + 1) C_L (l l' L; 0 0 0)^2 / 4 pi, as a matrix in l and l'."""
     angles = Separations.exact_to(2 * lmax + window_cl.size - 1)
     legendre = angles.legendre(lmax)
@@ -19,7 +19,7 @@ def scalar_kernel(window_cl: Array, lmax: int) -> Array:
     return legendre * weights @ legendre.T
 
 
-def pure_coupling(weight_alm: Array, lmax: int) -> Array:
+def pure_coupling(weight_alm: Complexes, lmax: int) -> Reals:
     """The matrix from the sky's C_l^BB to the mean spectrum of the pure B modes.
 
     The curl is a scalar field, so this is the scalar matrix between rescaled spectra.
@@ -30,7 +30,7 @@ def pure_coupling(weight_alm: Array, lmax: int) -> Array:
     return inverse[:, None] * kernel * curl * (2 * np.arange(lmax + 1) + 1)
 
 
-def pure_noise_spectra(weight_alm: Array, amplitude: Array, noise_cl: Array) -> Array:
+def pure_noise_spectra(weight_alm: Complexes, amplitude: Reals, noise_cl: Reals) -> Reals:
     """The mean pure B spectra of isotropic noise times the HEALPix map `amplitude`.
 
     `noise_cl` is (n, lmax + 1), equal in E and B, and is taken to stay flat beyond lmax.

@@ -8,14 +8,14 @@ import numpy as np
 
 from bilc.core.bandpowers import pairs
 from bilc.core.cmb import fiducial_spectra
-from bilc.core.maps import unmasked
 from bilc.power.coupling import pure_coupling
 from bilc.power.purification import Purifier
 from bilc.power.weights import PixelWeights
 from bilc.sphere.draws import gaussian_alm
-from bilc.sphere.grid import healpix_grid, nside_of
+from bilc.sphere.grid import Grid, healpix_grid, nside_of
 from bilc.sphere.harmonics import cross_spectra
-from bilc.support.types import Array
+from bilc.sphere.masks import unmasked_on
+from bilc.support.types import Complexes, Ints, Reals
 
 _GUARD_MULTIPOLES = 30
 
@@ -32,7 +32,7 @@ class Bins:
     count: int = 27
 
     @cached_property
-    def edges(self) -> Array:
+    def edges(self) -> Ints:
         """Where every bin starts, guards included, and where the last one has ended."""
         below = np.arange(self.first, 1, -self.width)[::-1]
         below[0] = 2 if below.size > 1 else below[0]
@@ -49,10 +49,10 @@ class Bins:
         return slice(start, start + self.count)
 
     @property
-    def centres(self) -> Array:
+    def centres(self) -> Reals:
         return self.first + self.width * np.arange(self.count) + (self.width - 1) / 2
 
-    def operators(self) -> tuple[Array, Array]:
+    def operators(self) -> tuple[Reals, Reals]:
         """The matrices from C_l to binned D_l, and back."""
         ell = np.arange(self.lmax + 1)
         inside = (ell >= self.edges[:-1, None]) & (ell < self.edges[1:, None])
@@ -61,45 +61,43 @@ class Bins:
 
 
 @dataclass(frozen=True, eq=False)
-class Estimator:
+class BandpowerEstimator:
     """`transfers` is (n_channel, bins.lmax + 1): all that multiplies each channel's sky."""
 
     weights: PixelWeights
     bins: Bins
-    transfers: Array
-    _purifiers: dict[int, Purifier] = field(default_factory=dict, repr=False)
+    transfers: Reals
+    _purifiers: dict[Grid, Purifier] = field(default_factory=dict, repr=False)
 
     @cached_property
-    def coupling(self) -> Array:
+    def coupling(self) -> Reals:
         return pure_coupling(self.weights.alm, self.bins.lmax)
 
     @cached_property
-    def _pair_transfers(self) -> Array:
+    def _pair_transfers(self) -> Reals:
         first, second = pairs(len(self.transfers))
         return (self.transfers[first] * self.transfers[second])[:, None]
 
     @cached_property
-    def decoupling(self) -> Array:
+    def decoupling(self) -> Reals:
         """From each pair's spectrum of pure modes to its bandpowers: (n_pair, n_bin, lmax + 1)."""
         to_bins, from_bins = self.bins.operators()
         binned = (to_bins @ self.coupling * self._pair_transfers) @ from_bins
         return np.linalg.inv(binned)[:, self.bins.kept] @ to_bins
 
     @cached_property
-    def windows(self) -> Array:
+    def windows(self) -> Reals:
         return self.decoupling @ self.coupling * self._pair_transfers
 
-    def pure_b(self, maps: Array) -> Array:
-        """Pure B coefficients (..., n_alm) of HEALPix maps (..., 2, n_pixel) at any Nside."""
-        nside = nside_of(maps)
-        if nside not in self._purifiers:
-            support = unmasked(self.weights.support, nside)
-            self._purifiers[nside] = Purifier(
-                self.weights.alm, healpix_grid(nside), support, self.bins.lmax
-            )
-        return self._purifiers[nside](maps)
+    def pure_b(self, maps: Reals, grid: Grid | None = None) -> Complexes:
+        """Pure B coefficients (..., n_alm) of maps (..., 2, n_pixel), HEALPix unless on `grid`."""
+        grid = grid or healpix_grid(nside_of(maps))
+        if grid not in self._purifiers:
+            support = unmasked_on(self.weights.support, grid)
+            self._purifiers[grid] = Purifier(self.weights.alm, grid, support, self.bins.lmax)
+        return self._purifiers[grid](maps)
 
-    def bandpowers(self, modes: Sequence[Array]) -> tuple[Array, Array]:
+    def bandpowers(self, modes: Sequence[Complexes]) -> tuple[Reals, Reals]:
         """Signal and noise, each (n_pair, n_bin), from every channel's (n_split, n_alm) modes.
 
         Their sum is the spectrum of the full maps. Two channels with as many splits use unlike
@@ -116,10 +114,10 @@ class Estimator:
                 noise[pair] = (np.trace(block) / n_split - total[pair]) / (n_split - 1)
         return self.decoupled(total - noise), self.decoupled(noise)
 
-    def decoupled(self, pure_cl: Array) -> Array:
+    def decoupled(self, pure_cl: Reals) -> Reals:
         return np.einsum("pbl,pl->pb", self.decoupling, pure_cl)
 
-    def leakage(self, nside: int, *, rng: np.random.Generator) -> Array:
+    def leakage(self, nside: int, *, rng: np.random.Generator) -> Reals:
         """The BB that one sky of CMB E modes alone gives in each bin, over the lensing BB."""
         lmax, cmb = self.bins.lmax, fiducial_spectra()
         e_modes = gaussian_alm(cmb.lensed_ee[: min(2 * nside, lmax + 200) + 1], rng=rng)

@@ -7,13 +7,15 @@ import numpy as np
 
 from bilc.core.bandpowers import pair_places
 from bilc.core.hits import inverse_hits
-from bilc.core.maps import ChannelMap, unmasked
+from bilc.core.instrument import Kind
+from bilc.core.maps import ChannelMap
 from bilc.power.coupling import pure_noise_spectra
-from bilc.power.estimator import Estimator
+from bilc.power.estimator import BandpowerEstimator
 from bilc.sphere.grid import nside_of
+from bilc.sphere.masks import unmasked
 from bilc.sphere.resolution import regrade
 from bilc.support.errors import InputError
-from bilc.support.types import Array
+from bilc.support.types import Ints, Reals
 
 _FINEST_NSIDE = 256
 
@@ -33,18 +35,18 @@ class NoiseModel:
         The mean spectra of the noise's pure B modes.
     """
 
-    cl: Array
-    variances: Array
-    variance_of_channel: Array
-    n_splits: Array
-    pure_cl: Array
+    cl: Reals
+    variances: Reals
+    variance_of_channel: Ints
+    n_splits: Ints
+    pure_cl: Reals
 
-    def bandpowers(self, estimator: Estimator) -> Array:
+    def bandpowers(self, estimator: BandpowerEstimator) -> Reals:
         """The noise in each channel's auto-spectrum, as (n_channel, n_bin)."""
         autos = np.diag(pair_places(len(self.cl)))
         return np.einsum("cbl,cl->cb", estimator.decoupling[autos], self.pure_cl)
 
-    def matched(self, estimator: Estimator, measured: Array) -> "NoiseModel":
+    def matched(self, estimator: BandpowerEstimator, measured: Reals) -> "NoiseModel":
         """Rescaled, smoothly in l, to the (n_pair, n_bin) noise that the splits show."""
         centres, split = estimator.bins.centres, self.n_splits > 1
         ratios = (
@@ -63,7 +65,7 @@ class NoiseModel:
         return replace(self, cl=self.cl * factors, pure_cl=self.pure_cl * factors)
 
 
-def noise_model(channel_maps: Sequence[ChannelMap], estimator: Estimator) -> NoiseModel:
+def noise_model(channel_maps: Sequence[ChannelMap], estimator: BandpowerEstimator) -> NoiseModel:
     """The stated noise. A channel that states none gets white noise, for `matched` to scale."""
     weights, lmax = estimator.weights, estimator.bins.lmax
     finest = max([weights.nside] + [nside_of(c.hits) for c in channel_maps if c.hits is not None])
@@ -84,12 +86,12 @@ def noise_model(channel_maps: Sequence[ChannelMap], estimator: Estimator) -> Noi
     return NoiseModel(cl, variances, owner, n_splits, pure_cl)
 
 
-def _variance(hits: Array | None, nside: int) -> Array:
+def _variance(hits: Reals | None, nside: int) -> Reals:
     return np.ones(12 * nside**2) if hits is None else regrade(inverse_hits(hits), nside)
 
 
-def _map_noise(item: ChannelMap, lmax: int) -> Array:
-    if item.channel.band is None:
+def _map_noise(item: ChannelMap, lmax: int) -> Reals:
+    if item.channel.kind == Kind.TEMPLATE:
         return np.zeros(lmax + 1)
     if item.channel.has_noise_model:
         return item.sky_noise(lmax) * item.transfer(lmax) ** 2

@@ -8,16 +8,16 @@ import numpy as np
 
 from bilc.sphere.grid import Grid
 from bilc.sphere.harmonics import alm_size, lmax_of, scale, spin_norm
-from bilc.support.types import Array
+from bilc.support.types import Bools, Complexes, Reals
 
 
-def term_factors(lmax: int) -> Array:
+def term_factors(lmax: int) -> Reals:
     """What multiplies the term with 0, 1 and 2 derivatives of the weight, as (3, lmax + 1)."""
     factors = np.array([spin_norm(lmax, 2), 2 * spin_norm(lmax, 1), spin_norm(lmax, 0)])
     return np.divide(factors, factors[0], out=np.zeros_like(factors), where=factors[0] > 0)
 
 
-def weight_derivatives(weight_alm: Array, grid: Grid) -> list[Array]:
+def weight_derivatives(weight_alm: Complexes, grid: Grid) -> list[Reals]:
     """Maps of the weight and of its first and second spin derivatives, with 1, 2 and 2 rows."""
     lmax = lmax_of(weight_alm)
     return [
@@ -30,7 +30,7 @@ def weight_derivatives(weight_alm: Array, grid: Grid) -> list[Array]:
 class Purifier:
     """Purifies maps on `grid`, in single precision. Pixels outside `support` are never read."""
 
-    def __init__(self, weight_alm: Array, grid: Grid, support: Array, lmax: int) -> None:
+    def __init__(self, weight_alm: Complexes, grid: Grid, support: Bools, lmax: int) -> None:
         self._grid, self._lmax = grid.restricted(support), lmax
         self._pixels = np.flatnonzero(support)
         derivatives = weight_derivatives(weight_alm.astype(np.complex64), self._grid)
@@ -38,7 +38,7 @@ class Purifier:
             values.take(self._pixels, axis=1) for values in derivatives
         )
 
-    def __call__(self, maps: Array) -> Array:
+    def __call__(self, maps: Reals) -> Complexes:
         """Pure B coefficients (..., n_alm) of Q and U maps (..., 2, n_pixel)."""
         pure = np.zeros((*maps.shape[:-2], alm_size(self._lmax)), np.complex64)
         product = np.zeros((2, self._grid.n_pixel), np.float32)

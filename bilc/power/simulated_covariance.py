@@ -6,14 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from bilc.power.analytic_covariance import with_rounding
-from bilc.power.estimator import Estimator
+from bilc.power.estimator import BandpowerEstimator
 from bilc.power.noise import NoiseModel
 from bilc.power.purification import Purifier
 from bilc.sphere.grid import Grid
 from bilc.sphere.harmonics import from_modes, scale
+from bilc.sphere.masks import unmasked_on
 from bilc.sphere.rings import interpolate, observed_band, thinned_grid
 from bilc.support.errors import InputError
-from bilc.support.types import Array
+from bilc.support.types import Complexes, Reals
 
 _WEIGHT_REACH = 48  # multipoles that the weights add to a map's band limit
 
@@ -26,24 +27,24 @@ class FiducialSimulator:
     sky has no E modes, as purification removes them; the noise has.
     """
 
-    estimator: Estimator
-    amplitudes: Array
+    estimator: BandpowerEstimator
+    amplitudes: Reals
     noise: NoiseModel
 
     @cached_property
-    def _pixels(self) -> tuple[Grid, Purifier, list[Array]]:
+    def _pixels(self) -> tuple[Grid, Purifier, list[Reals]]:
         weights, lmax = self.estimator.weights, self.estimator.bins.lmax
         grid, _ = observed_band(thinned_grid(2 * (lmax + _WEIGHT_REACH)), weights.support)
-        support = interpolate(weights.support.astype(float), grid) > 0.5
+        support = unmasked_on(weights.support, grid)
         sigmas = [np.sqrt(interpolate(variance, grid)) for variance in self.noise.variances]
         return grid, Purifier(weights.alm, grid, support, lmax), sigmas
 
-    def __call__(self, *, rng: np.random.Generator) -> Array:
+    def __call__(self, *, rng: np.random.Generator) -> Reals:
         """The signal bandpowers of one simulation, as (n_pair, n_bin)."""
         grid, purify, sigmas = self._pixels
         n_field, _, n_ell = self.amplitudes.shape
 
-        def white(*shape: int) -> Array:
+        def white(*shape: int) -> Complexes:
             return from_modes(rng.standard_normal((*shape, n_ell**2), np.float32))
 
         fields, modes = white(n_field), []
@@ -67,7 +68,7 @@ def require_enough(n_simulation: int, n_pair: int) -> None:
         )
 
 
-def sample_covariance(samples: Array, analytic: Array) -> Array:
+def sample_covariance(samples: Reals, analytic: Reals) -> Reals:
     """The covariance of (n_simulation, n_pair, n_bin) bandpowers.
 
     A few hundred simulations can only measure it within each bin. Those blocks are scaled so that

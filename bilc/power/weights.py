@@ -2,15 +2,13 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from bilc.core.maps import unmasked
 from bilc.sphere.beams import gaussian_beam
 from bilc.sphere.grid import healpix_grid, nside_for, nside_of
 from bilc.sphere.harmonics import lmax_of, scale
+from bilc.sphere.masks import apodise, unmasked
 from bilc.sphere.resolution import analyse, regrade
 from bilc.support.errors import InputError
-from bilc.support.types import Array
+from bilc.support.types import Bools, Complexes, Reals
 
 # As fractions of the apodisation length. Smoothing removes the pixel steps of a mask or a hit map,
 # which two derivatives would magnify; the margin keeps the smoothed weights inside the mask.
@@ -23,11 +21,11 @@ _FINEST_NSIDE = 512
 class PixelWeights:
     """A band-limited weight, as (1, n_alm), and the HEALPix pixels outside which it is zero."""
 
-    alm: Array
-    support: Array
+    alm: Complexes
+    support: Bools
 
     @classmethod
-    def from_map(cls, values: Array) -> "PixelWeights":
+    def from_map(cls, values: Reals) -> "PixelWeights":
         """Weights as they stand. They must already fall smoothly to zero."""
         lmax = 2 * min(nside_of(values), _FINEST_NSIDE)
         return cls(analyse(values[None].astype(float) / values.max(), 0, lmax), values > 0)
@@ -37,14 +35,12 @@ class PixelWeights:
         """The coarsest resolution that holds the weights."""
         return nside_for(lmax_of(self.alm))
 
-    def at(self, nside: int) -> Array:
+    def at(self, nside: int) -> Reals:
         return healpix_grid(nside).synthesis(self.alm, 0)[0] * unmasked(self.support, nside)
 
 
-def apodised_weights(profile: Array, mask: Array, apodisation_deg: float) -> PixelWeights:
+def apodised_weights(profile: Reals, mask: Reals, apodisation_deg: float) -> PixelWeights:
     """`profile` times `mask`, tapered to zero at the mask's edges. Both are at any Nside."""
-    from bilc.power.apodisation import apodise
-
     nside = min(nside_for(int(_MULTIPOLES_PER_DEGREE / max(apodisation_deg, 1))), _FINEST_NSIDE)
     taper = apodise(unmasked(mask, nside), apodisation_deg, _MARGIN * apodisation_deg)
     if taper.max() < 0.5:
@@ -56,11 +52,3 @@ def apodised_weights(profile: Array, mask: Array, apodisation_deg: float) -> Pix
     alm = analyse(values[None] / values.max(), 0, 2 * nside)
     smoothing = gaussian_beam(60 * _SMOOTHING * apodisation_deg, 2 * nside, 0)
     return PixelWeights(scale(alm, smoothing), mask > 0)
-
-
-def inverse_variance(hits: Array, signal_to_noise: float) -> Array:
-    """Eq. 4 of Hertig et al. 2024: 1 / (lensing + noise / hits), up to a constant.
-
-    `signal_to_noise` is the residual lensing power over the noise power at unit `hits`.
-    """
-    return np.asarray(hits / (1 + signal_to_noise * hits))

@@ -1,29 +1,90 @@
-"""cobaya run files, as the commands and campaigns read them."""
+"""Run files, as the commands, the campaigns and the plugins all read them."""
 
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
 
+from bilc.inference.priors import Priors, read_priors
+from bilc.io.yaml_file import read_yaml
 from bilc.support.errors import InputError
+from bilc.support.fingerprint import fingerprint
+from bilc.support.settings import Settings, parse, paths_relative_to
+
+_COBAYA_KEYS = {
+    "class", "python_path", "speed", "stop_at_error", "version", "type", "input_params",
+    "output_params", "params", "provides", "requires", "external", "fingerprint",
+}  # fmt: skip
+ROUTES = {"BayesianILC": "theory", "CrossSpectra": "likelihood"}
 
 
-def plugin_options(run: Mapping[str, Any], plugin: str) -> dict[str, Any] | None:
-    """The options that `run` gives to the class `plugin`, or None if it does not use it."""
-    for block in ("theory", "likelihood"):
-        for name, options in (run.get(block) or {}).items():
-            if str((options or {}).get("class", name)).rpartition(".")[2] == plugin:
-                return own_options(options or {})
-    return None
+class PluginSettings(Settings):
+    """The options of the class `plugin` in cobaya_plugins."""
+
+    plugin: ClassVar[str]
+
+    def fingerprint(self) -> str:
+        """Changes whenever an option or the content of any input file does."""
+        return fingerprint(self)
+
+
+Options = TypeVar("Options", bound=PluginSettings)
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """The blocks of a cobaya run file. `folders` are where its paths are looked up."""
+
+    blocks: Mapping[str, Any]
+    folders: tuple[Path, ...] = (Path(),)
+    source: object = "the run"
+
+    def entry(self, plugin: str) -> dict[str, Any] | None:
+        """All that the run says of the class `plugin`, or None if it does not use it."""
+        for block in ("theory", "likelihood"):
+            for name, options in (self.blocks.get(block) or {}).items():
+                if str((options or {}).get("class", name)).rpartition(".")[2] == plugin:
+                    return options or {}
+        return None
+
+    def uses(self, plugin: str) -> bool:
+        return self.entry(plugin) is not None
+
+    def settings(self, kind: type[Options], changes: Mapping[str, Any] | None = None) -> Options:
+        """A plugin's checked options, with nested `changes`."""
+        if (entry := self.entry(kind.plugin)) is None:
+            raise InputError(f"{self.source} does not use cobaya_plugins.{kind.plugin}")
+        with paths_relative_to(*self.folders):
+            options = overridden(own_options(entry), changes or {})
+            return parse(kind, options, f"{self.source}: {kind.plugin}")
+
+    def priors(self, defaults: Mapping[str, Any] | None = None) -> Priors:
+        """Those of `params`, on top of a plugin's `defaults`."""
+        from cobaya.input import merge_params_info
+
+        if self.blocks.get("prior"):
+            raise InputError(f"{self.source}: a `prior:` block needs cobaya-run; use `params`")
+        given = [defaults or {}, self.blocks.get("params") or {}]
+        return read_priors(merge_params_info(given, default_derived=False))
+
+    def changed(self, changes: Mapping[str, Any]) -> "Run":
+        return replace(self, blocks=overridden(self.blocks, changes))
+
+
+def read_run(path: Path) -> Run:
+    """A run file. An observation file or a bare simulation stands for a default run on it."""
+    content = read_yaml(path)
+    if not {"theory", "likelihood"} & set(content):
+        options: dict[str, Any] = {"simulation": content.get("simulation", content)}
+        if "channels" in content:
+            options = {"observation": str(path.absolute())}
+        content = {block: {plugin: options} for plugin, block in ROUTES.items()}
+    return Run(content, (Path(), path.parent), path)
 
 
 def own_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Options without those left empty, and without those that cobaya itself reads."""
-    cobayas = {
-        "class", "python_path", "speed", "stop_at_error", "version", "type", "input_params",
-        "output_params", "params", "provides", "requires", "external", "fingerprint",
-    }  # fmt: skip
-    return {
-        key: value for key, value in options.items() if key not in cobayas and value is not None
-    }
+    return {k: value for k, value in options.items() if k not in _COBAYA_KEYS and value is not None}
 
 
 def overridden(base: Any, changes: Any) -> Any:
@@ -31,10 +92,3 @@ def overridden(base: Any, changes: Any) -> Any:
     if not (isinstance(base, Mapping) and isinstance(changes, Mapping)):
         return changes
     return {**base, **{key: overridden(base.get(key), value) for key, value in changes.items()}}
-
-
-def require_plugin(run: Mapping[str, Any], plugin: str) -> dict[str, Any]:
-    options = plugin_options(run, plugin)
-    if options is None:
-        raise InputError(f"the run file does not use cobaya_plugins.{plugin}")
-    return options

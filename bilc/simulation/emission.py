@@ -9,7 +9,7 @@ from bilc.core.seds import Bandpass
 from bilc.sphere.grid import Grid
 from bilc.sphere.harmonics import alm_size, resize
 from bilc.support.progress import progress
-from bilc.support.types import Array
+from bilc.support.types import Complexes, Reals
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,9 +18,9 @@ class Emission:
 
     grid: Grid
     lmax: int
-    at: Callable[[float], Array]
+    at: Callable[[float], Reals]
 
-    def band_alm(self, bands: Sequence[Bandpass], lmax: int) -> Array:
+    def band_alm(self, bands: Sequence[Bandpass], lmax: int) -> Complexes:
         """E and B in uK_CMB, as (n_band, 2, n_alm)."""
         alm = np.zeros((len(bands), 2, alm_size(lmax)), complex)
         for i, band in enumerate(progress(bands, "foregrounds")):
@@ -31,7 +31,7 @@ class Emission:
         return alm
 
 
-def _few_frequencies(band: Bandpass, count: int = 10) -> tuple[Array, Array]:
+def _few_frequencies(band: Bandpass, count: int = 10) -> tuple[Reals, Reals]:
     """Nodes and weights that integrate any smooth SED as the whole bandpass does."""
     if band.ghz.size <= count:
         return band.ghz, band.weights

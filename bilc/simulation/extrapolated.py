@@ -9,7 +9,7 @@ from bilc.simulation.emission import Emission
 from bilc.simulation.pysm import pysm_component, reference_qu, smoothed
 from bilc.sphere.grid import healpix_grid, nside_of
 from bilc.sphere.resolution import analyse, regrade
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 _BETA_SYNC, _BETA_DUST, _T_DUST = -3.0, 1.6, 19.4
 _DUST_FRACTION, _SYNC_FRACTION = 0.15, 0.75
@@ -17,27 +17,27 @@ _SMOOTHING_ARCMIN = 180
 
 
 @dataclass(frozen=True, eq=False)
-class Templates:
+class GalacticMaps:
     """Galactic maps at any Nside, in uK_RJ."""
 
-    qu_23ghz: Array
-    intensity_408mhz: Array
-    dust_353ghz: Array
+    qu_23ghz: Reals
+    intensity_408mhz: Reals
+    dust_353ghz: Reals
 
 
-def dust_from_optical_depth(tau_353: Array) -> Array:
+def dust_from_optical_depth(tau_353: Reals) -> Reals:
     """Intensity in uK_RJ at 353 GHz."""
     quantum = KELVIN_PER_GHZ * DUST_PIVOT_GHZ
     return 1e6 * tau_353 * quantum / np.expm1(quantum / _T_DUST)
 
 
-def pysm_templates() -> Templates:
+def pysm_templates() -> GalacticMaps:
     d0, s0 = pysm_component("d0"), pysm_component("s0")
     to_pivot = 1 / dust_sed(d0.freq_ref_I.to_value("GHz"), _BETA_DUST, _T_DUST)
-    return Templates(reference_qu(s0), s0.I_ref.value.astype(float), to_pivot * d0.I_ref.value)
+    return GalacticMaps(reference_qu(s0), s0.I_ref.value.astype(float), to_pivot * d0.I_ref.value)
 
 
-def extrapolated_emission(templates: Templates) -> Emission:
+def extrapolated_emission(templates: GalacticMaps) -> Emission:
     """Uniform SEDs, with dust polarised in the direction and in step with the synchrotron.
 
     The minus sign of eq. 20 only converts to IAU angles, so it has no place here.
@@ -52,7 +52,7 @@ def extrapolated_emission(templates: Templates) -> Emission:
     direction = smooth_qu / np.maximum(fully_ordered, np.hypot(*smooth_qu))
     dust = _DUST_FRACTION * direction * regrade(templates.dust_353ghz, nside)
 
-    def at(ghz: float) -> Array:
+    def at(ghz: float) -> Reals:
         return dust * dust_sed(ghz, _BETA_DUST, _T_DUST) + sync * sync_sed(ghz, _BETA_SYNC)
 
     return Emission(grid, 2 * nside, at)

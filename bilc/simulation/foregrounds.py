@@ -8,7 +8,7 @@ from bilc.io.cache import cached
 from bilc.io.fits import FitsMap, read_polarisation, read_scalar, read_temperature
 from bilc.simulation.emission import Emission
 from bilc.simulation.extrapolated import (
-    Templates,
+    GalacticMaps,
     dust_from_optical_depth,
     extrapolated_emission,
     pysm_templates,
@@ -18,7 +18,7 @@ from bilc.simulation.pysm import dmsm_emission, pysm_emission, template_stamps
 from bilc.sphere.harmonics import rotate
 from bilc.support.errors import InputError
 from bilc.support.settings import InputPath, Settings
-from bilc.support.types import Array
+from bilc.support.types import Array, Complexes, Reals
 
 
 class ExtrapolationFiles(Settings):
@@ -38,7 +38,7 @@ def galactic_alm(
     frame: str,
     galaxy: GalaxySettings,
     files: ExtrapolationFiles | None,
-) -> Array:
+) -> Complexes:
     """E and B of the sky `name` in uK_CMB, as (n_band, 2, n_alm)."""
 
     def compute() -> dict[str, Array]:
@@ -66,8 +66,8 @@ def _emission(
     return dmsm_emission() if name == "dmsm" else pysm_emission(name)
 
 
-def _read_templates(files: ExtrapolationFiles) -> Templates:
-    def full_sky(found: FitsMap, source: object) -> Array:
+def _read_templates(files: ExtrapolationFiles) -> GalacticMaps:
+    def full_sky(found: FitsMap, source: object) -> Reals:
         if found.frame not in ("G", None) or not clear_missing(found.values, None, source).all():
             raise InputError(f"{source}: must be a Galactic map of the full sky")
         return found.values
@@ -77,7 +77,7 @@ def _read_templates(files: ExtrapolationFiles) -> Templates:
     intensity = full_sky(
         read_temperature(haslam, Bandpass.tophat(0.408), files.units_408mhz), haslam
     )
-    return Templates(
+    return GalacticMaps(
         qu * cmb_sed(23.0),
         intensity[0] * cmb_sed(0.408),
         dust_from_optical_depth(full_sky(read_scalar(dust), dust)[0]),

@@ -1,67 +1,57 @@
 """Gaussian skies: the CMB, and foregrounds with power-law spectra."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from bilc.core.cmb import CMBSpectra
-from bilc.core.seds import DUST_PIVOT_GHZ, SYNC_PIVOT_GHZ, Bandpass, cmb_sed, dust_sed, sync_sed
+from bilc.core.components import COMPONENTS, DUST, FIDUCIAL, SYNC, Component, power_law
+from bilc.core.seds import Bandpass, cmb_sed
 from bilc.sphere.draws import gaussian_alm
 from bilc.support.random import Streams
-from bilc.support.types import Array
+from bilc.support.types import Complexes, Reals
 
-BETA_DUST, T_DUST, BETA_SYNC = 1.54, 20.0, -3.0
+# Each component's random stream, and the slope of its D_l^EE.
+_E_MODES = {DUST.name: ("dust", -0.32), SYNC.name: ("synchrotron", -0.7)}
 
 
-def polarisation_alm(ee: Array, bb: Array, streams: Streams, name: str) -> Array:
+def polarisation_alm(ee: Reals, bb: Reals, streams: Streams, name: str) -> Complexes:
     """Uncorrelated E and B, as (2, n_alm)."""
     return np.array(
         [gaussian_alm(ee, rng=streams(f"{name} E")), gaussian_alm(bb, rng=streams(f"{name} B"))]
     )
 
 
-def tensor_alm(spectra: CMBSpectra, r: float, streams: Streams) -> Array:
+def tensor_alm(spectra: CMBSpectra, r: float, streams: Streams) -> Complexes:
     return polarisation_alm(r * spectra.tensor_ee, r * spectra.tensor_bb, streams, "tensor")
 
 
-def scalar_alm(spectra: CMBSpectra, a_lens: float, streams: Streams) -> Array:
+def scalar_alm(spectra: CMBSpectra, a_lens: float, streams: Streams) -> Complexes:
     """The lensed scalar CMB, with lensing B modes taken to be Gaussian."""
     return polarisation_alm(spectra.lensed_ee, a_lens * spectra.lensing_bb, streams, "scalar")
 
 
-@dataclass(frozen=True)
-class PowerLaw:
-    """D_l^BB = amplitude (l / 80)^slope in uK_CMB^2 at the pivot, with twice as much in E."""
+def component_alm(
+    component: Component, lmax: int, streams: Streams, name: str = "", slope: float | None = None
+) -> Complexes:
+    """E and B of the fiducial component at its pivot in uK_RJ, with twice as much power in E.
 
-    name: str
-    pivot_ghz: float
-    amplitude: float
-    slope_bb: float
-    slope_ee: float
-
-    def alm(self, lmax: int, streams: Streams) -> Array:
-        """E and B at the pivot frequency, in uK_RJ."""
-        ell = np.maximum(np.arange(lmax + 1.0), 1)
-        to_cl = 2 * np.pi * self.amplitude * (ell >= 2) / (ell * (ell + 1))
-        ee, bb = 2 * to_cl * (ell / 80) ** self.slope_ee, to_cl * (ell / 80) ** self.slope_bb
-        return cmb_sed(self.pivot_ghz) * polarisation_alm(ee, bb, streams, self.name)
+    `name` picks another random pattern, and `slope` replaces that of both spectra.
+    """
+    own_name, slope_ee = _E_MODES[component.name]
+    bb = component.spectrum(FIDUCIAL, lmax)
+    ee = power_law(2 * FIDUCIAL[component.amplitude], slope or slope_ee, lmax)
+    alm = polarisation_alm(ee, ee / 2 if slope else bb, streams, name or own_name)
+    return cmb_sed(component.pivot_ghz) * alm
 
 
-DUST = PowerLaw("dust", DUST_PIVOT_GHZ, 28.0, -0.16, -0.32)
-SYNC = PowerLaw("synchrotron", SYNC_PIVOT_GHZ, 1.6, -0.93, -0.7)
+def gaussian_foreground_alm(bands: Sequence[Bandpass], lmax: int, streams: Streams) -> Complexes:
+    """The isotropic, fiducial components in uK_CMB, as (n_band, 2, n_alm)."""
+    seds = [[band.weights @ one.sed(band.ghz, FIDUCIAL) for one in COMPONENTS] for band in bands]
+    return np.tensordot(seds, [component_alm(one, lmax, streams) for one in COMPONENTS], 1)
 
 
-def gaussian_foreground_alm(bands: Sequence[Bandpass], lmax: int, streams: Streams) -> Array:
-    """Isotropic dust and synchrotron in uK_CMB, as (n_band, 2, n_alm)."""
-    dust = [band.weights @ dust_sed(band.ghz, BETA_DUST, T_DUST) for band in bands]
-    sync = [band.weights @ sync_sed(band.ghz, BETA_SYNC) for band in bands]
-    return np.multiply.outer(dust, DUST.alm(lmax, streams)) + np.multiply.outer(
-        sync, SYNC.alm(lmax, streams)
-    )
-
-
-def power_law_field(slope: float, lmax: int, *, rng: np.random.Generator) -> Array:
+def power_law_field(slope: float, lmax: int, *, rng: np.random.Generator) -> Complexes:
     """A scalar field with C_l proportional to l^slope, whose variance over l <= 192 is 1."""
     ell = np.arange(max(lmax, 192) + 1.0)
     cl = np.maximum(ell, 2) ** slope * (ell > 0)

@@ -15,7 +15,7 @@ from bilc.sphere.harmonics import cross_spectra, scale
 from bilc.sphere.resolution import analyse, regrade
 from bilc.support.errors import InputError
 from bilc.support.random import Streams
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 _USUAL_NSIDE = 512
 
@@ -46,19 +46,19 @@ def pysm_emission(preset: str) -> Emission:
 
     component = pysm_component(preset)
 
-    def at(ghz: float) -> Array:
+    def at(ghz: float) -> Reals:
         # PySM leaves Q and U unscaled at exactly its reference frequency for intensity.
         return component.get_emission(ghz * (1 + 1e-9) * pysm3.units.GHz).value[1:]
 
     return Emission(healpix_grid(component.nside), 2 * component.nside, at)
 
 
-def reference_qu(component: Any) -> Array:
+def reference_qu(component: Any) -> Reals:
     """Q and U in uK_RJ at the component's pivot: 353 GHz for dust, 23 GHz for synchrotron."""
     return np.array([component.Q_ref.value, component.U_ref.value], float)
 
 
-def smoothed(values: Array, fwhm_arcmin: float, nside: int) -> Array:
+def smoothed(values: Reals, fwhm_arcmin: float, nside: int) -> Reals:
     """A scalar (1, n_pixel) or spin-2 (2, n_pixel) map, smoothed onto the pixels of `nside`."""
     spin, lmax = 2 * (len(values) - 1), min(2 * nside_of(values), 384)
     mean = values.mean() * (spin == 0)
@@ -79,13 +79,13 @@ def dmsm_emission() -> Emission:
     temperature = smoothed(d1.mbb_temperature.value[None].astype(float), 120, nside)
     beta_sync = _continued(regrade(s1.pl_index.value.astype(float), nside)[None], 1.6, -2.6)
 
-    def at(ghz: float) -> Array:
+    def at(ghz: float) -> Reals:
         return dust * dust_sed(ghz, beta_dust, temperature) + sync * sync_sed(ghz, beta_sync)
 
     return Emission(healpix_grid(nside), 2 * nside, at)
 
 
-def _continued(index: Array, boost: float, slope: float) -> Array:
+def _continued(index: Reals, boost: float, slope: float) -> Reals:
     """Raise the fluctuations, and fill what they lack above l = 36 of a power law fitted below."""
     nside, mean = nside_of(index), index.mean()
     alm = boost * analyse(index - mean, 0, 2 * nside)

@@ -1,9 +1,9 @@
-"""The `simulation:` block."""
+"""The `simulation:` and `delensing:` blocks."""
 
 import re
 from math import isqrt
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -15,11 +15,13 @@ from pydantic import (
     model_validator,
 )
 
-from bilc.core.presets import DEPTH_FSKY
+from bilc.core.lensing_cuts import DEFAULT_LMAX, Cuts
+from bilc.core.presets import DEPTH_FSKY, LENSING_INSTRUMENTS
 from bilc.io.channels import load_instrument
 from bilc.io.fits import frame_code
 from bilc.simulation.foregrounds import ExtrapolationFiles
 from bilc.simulation.galaxy import GalaxySettings
+from bilc.simulation.tracers import TRACER_NAMES
 from bilc.support.limits import MAX_LMAX, MAX_NSIDE, MAX_SIMULATED_MODES
 from bilc.support.settings import InputPath, Settings, locate
 
@@ -76,6 +78,26 @@ class SimulationSettings(Settings):
             )
         return self
 
+    def later(self, realisations: int) -> Self:
+        return self.model_copy(update={"realisation": self.realisation + realisations})
+
     @property
     def lmax(self) -> int:
         return self.sky_lmax or min(3 * self.nside - 1, MAX_LMAX)
+
+
+class DelensingSettings(Settings):
+    """docs/delensing.md defines the keys."""
+
+    instrument: Literal[tuple(LENSING_INSTRUMENTS)] = "so_lat_goal"  # type: ignore[valid-type]
+    lmax: Annotated[int, Field(ge=512, le=MAX_LMAX)] = DEFAULT_LMAX
+    hits: InputPath | None = None
+    field_hits: InputPath | None = None
+    tracers: tuple[Literal[TRACER_NAMES], ...] = TRACER_NAMES  # type: ignore[valid-type]
+    cuts: Cuts = Cuts()
+
+    @model_validator(mode="after")
+    def _cuts_leave_modes(self) -> Self:
+        if self.lmax < self.cuts.lowest_lmax:
+            raise ValueError(f"these cuts need an lmax of {self.cuts.lowest_lmax} or more")
+        return self

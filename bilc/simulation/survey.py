@@ -1,7 +1,7 @@
 """From simulation settings to maps."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -9,29 +9,39 @@ import numpy as np
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.hits import relative_hits
 from bilc.core.instrument import Channel
-from bilc.core.maps import Maps, combine_masks
+from bilc.core.lensing_cuts import DEFAULT_LMAX
+from bilc.core.maps import Maps
 from bilc.core.seds import Bandpass
 from bilc.io.curves import read_bandpass
 from bilc.io.fits import read_weights
-from bilc.simulation.coverage import galactic_cut, satellite_hits
-from bilc.simulation.footprint import sat_hits
+from bilc.simulation.footprint import galactic_cut, sat_hits, satellite_hits
 from bilc.simulation.foregrounds import galactic_alm
 from bilc.simulation.gaussian import gaussian_foreground_alm, scalar_alm, tensor_alm
-from bilc.simulation.observe import observe
+from bilc.simulation.lensing import LensedSky
+from bilc.simulation.observe import noise_alm, observe
 from bilc.simulation.settings import SimulationSettings
-from bilc.sphere.harmonics import alm_size, resize
+from bilc.sphere.grid import healpix_grid
+from bilc.sphere.harmonics import alm_size
+from bilc.sphere.masks import combine_masks
 from bilc.sphere.resolution import regrade, rotate_pixels
 from bilc.support.errors import InputError
 from bilc.support.random import Streams
 from bilc.support.settings import parse
-from bilc.support.types import Array
+from bilc.support.types import Complexes, Reals
 
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """The steps of one simulated observation. Coefficients are E and B, in the maps' frame."""
+    """The steps of one simulated observation. Coefficients are E and B, in the maps' frame.
+
+    Attributes
+    ----------
+    lensing_lmax
+        The multipole to which the sky is really lensed. None draws Gaussian lensing B modes.
+    """
 
     settings: SimulationSettings
+    lensing_lmax: int | None = None
 
     @property
     def streams(self) -> Streams:
@@ -60,15 +70,20 @@ class Simulation:
             for channel, band in zip(channels, bands)
         )
 
-    def tensor(self) -> Array:
-        return tensor_alm(fiducial_spectra().up_to(self.lmax), self.settings.r, self.streams)
+    @cached_property
+    def lensed_sky(self) -> LensedSky:
+        return LensedSky(self.streams, self.lensing_lmax or DEFAULT_LMAX)
 
-    def cmb(self) -> Array:
-        """The Gaussian CMB, as (2, n_alm)."""
-        spectra = fiducial_spectra().up_to(self.lmax)
-        return self.tensor() + scalar_alm(spectra, self.settings.A_lens, self.streams)
+    def cmb(self) -> Complexes:
+        """Tensors and lensed scalars, as (2, n_alm)."""
+        spectra, a_lens = fiducial_spectra().up_to(self.lmax), self.settings.A_lens
+        if self.lensing_lmax:
+            scalars = self.lensed_sky.polarisation(self.lmax) * np.sqrt([[1.0], [a_lens]])
+        else:
+            scalars = scalar_alm(spectra, a_lens, self.streams)
+        return tensor_alm(spectra, self.settings.r, self.streams) + scalars
 
-    def foregrounds(self) -> Array:
+    def foregrounds(self) -> Complexes:
         """(n_channel, 2, n_alm) in uK_CMB. Only `gaussian` changes with the realisation."""
         settings = self.settings
         bands = tuple(channel.band for channel in self.channels if channel.band)
@@ -82,7 +97,7 @@ class Simulation:
                 )
         return total
 
-    def hits(self) -> Array | None:
+    def hits(self) -> Reals | None:
         """Relative hits. The depth holds at their mean, or spread evenly over `depth_fsky`."""
         hits, nside, frame = self.settings.hits, self.settings.nside, self.settings.frame
         if hits is None:
@@ -96,13 +111,20 @@ class Simulation:
         counts, fsky = regrade(counts, nside), self.settings.depth_fsky
         return relative_hits(counts) if fsky is None else counts * fsky / counts.mean()
 
-    def observe(self, cmb: Array, hits: Array | None) -> Maps:
-        """Observe the (2, n_alm) `cmb` and the foregrounds, with noise power N_l / `hits`."""
-        settings = self.settings
+    def maps(self) -> Maps:
+        """The CMB and the foregrounds as the instrument observes them."""
+        settings, hits, grid = self.settings, self.hits(), healpix_grid(self.settings.nside)
         skies = self.foregrounds()
-        skies += resize(cmb, self.lmax)
+        skies += self.cmb()
         channel_maps = tuple(
-            observe(channel, sky, settings.nside, hits, settings.splits, self.streams)
+            observe(
+                channel,
+                grid,
+                partial(np.asarray, sky),
+                partial(noise_alm, channel, self.lmax, settings.splits, self.streams),
+                n_splits=settings.splits,
+                hits=hits,
+            )
             for channel, sky in zip(self.channels, skies)
         )
         mask = combine_masks(
@@ -115,11 +137,12 @@ class Simulation:
         return Maps(channel_maps, mask, settings.frame)
 
 
-def simulate(settings: SimulationSettings) -> Maps:
-    simulation = Simulation(settings)
-    return simulation.observe(simulation.cmb(), simulation.hits())
+def simulate_maps(lensing: str = "gaussian", **settings: Any) -> Maps:
+    """Simulate an observation from the keys of a `simulation:` block. `r` and `seed` are needed.
 
-
-def simulate_maps(**settings: Any) -> Maps:
-    """Simulate an observation from the keys of a `simulation:` block. `r` and `seed` are needed."""
-    return simulate(parse(SimulationSettings, settings, "simulation"))
+    With `lensing="remapped"` the sky is really lensed.
+    """
+    if lensing not in ("gaussian", "remapped"):
+        raise InputError(f"lensing must be gaussian or remapped, not {lensing!r}")
+    lmax = DEFAULT_LMAX if lensing == "remapped" else None
+    return Simulation(parse(SimulationSettings, settings, "simulation"), lmax).maps()

@@ -5,12 +5,14 @@ from itertools import pairwise
 import numpy as np
 from scipy import constants, special
 
-from bilc.core.cmb import FIDUCIAL_COSMOLOGY
+from bilc.core.cmb import FIDUCIAL_COSMOLOGY, fiducial_spectra
 from bilc.core.tracers import TracerSpectra
+from bilc.io.cache import cached
 from bilc.sphere.beams import ARCMIN
 from bilc.sphere.draws import white_alm
 from bilc.sphere.mixing import cholesky, mix
-from bilc.support.types import Array
+from bilc.support.limits import MAX_LMAX
+from bilc.support.types import Array, Complexes, Reals
 
 _GALAXY_EDGES = (0, 0.5, 1, 2, 3, 4, 7)
 _GALAXY_Z0 = 0.311
@@ -19,7 +21,17 @@ _CIB_LMIN = 100  # Galactic dust hides larger scales
 TRACER_NAMES = ("cib", *(f"galaxies_{n}" for n in range(1, len(_GALAXY_EDGES))))
 
 
-def limber_spectra(kappa: Array) -> TracerSpectra:
+def tracer_spectra(lmax: int) -> TracerSpectra:
+    """`limber_spectra` for the shipped C_l^kappa, cached."""
+
+    def compute() -> dict[str, Array]:
+        spectra = limber_spectra(fiducial_spectra().kappa[: MAX_LMAX + 1])
+        return {"total": spectra.total, "with_kappa": spectra.with_kappa}
+
+    return TracerSpectra(TRACER_NAMES, **cached("tracer-spectra", (), compute)).up_to(lmax)
+
+
+def limber_spectra(kappa: Reals) -> TracerSpectra:
     """Spectra of the CIB in MJy/sr and of the galaxy overdensities, for the fiducial cosmology.
 
     The cross-spectra are scaled to keep Limber's correlation coefficients with the given C_l^kappa.
@@ -36,8 +48,8 @@ def limber_spectra(kappa: Array) -> TracerSpectra:
 
 
 def simulate_tracers(
-    kappa_alm: Array, kappa: Array, spectra: TracerSpectra, *, rng: np.random.Generator
-) -> Array:
+    kappa_alm: Complexes, kappa: Reals, spectra: TracerSpectra, *, rng: np.random.Generator
+) -> Complexes:
     """Tracers drawn given the convergence and its spectrum `kappa`, as (n, n_alm)."""
     factor = cholesky(spectra.joint(kappa))
     whitening = np.divide(1, factor[:1, :1], out=factor[:1, :1] * 0, where=factor[:1, :1] > 0)
@@ -46,7 +58,7 @@ def simulate_tracers(
     return mix(factor[1:], white)
 
 
-def _clustering(ell: Array) -> Array:
+def _clustering(ell: Reals) -> Reals:
     """Limber's integral for all pairs of kappa, the CIB and the galaxy bins."""
     import camb
     from scipy.interpolate import CubicSpline
@@ -80,7 +92,7 @@ def _clustering(ell: Array) -> Array:
     return CubicSpline(np.log(knots), spectra, axis=-1)(np.log(ell))
 
 
-def _cib_kernel(z: Array, chi: Array) -> Array:
+def _cib_kernel(z: Reals, chi: Reals) -> Reals:
     """The single-SED model of Hall et al. 2010, in MJy/sr per Mpc."""
     emitted = 353e9 * (1 + z)
     thermal = np.minimum(emitted, 4955e9)
@@ -90,7 +102,7 @@ def _cib_kernel(z: Array, chi: Array) -> Array:
     return 5.28654e-71 * (chi / (1 + z)) ** 2 * np.exp(-((z - 2) ** 2) / 8) * sed
 
 
-def _galaxy_kernels(z: Array) -> Array:
+def _galaxy_kernels(z: Reals) -> Reals:
     """Bias times the normalised dN/dz of each bin."""
     counts = (z / _GALAXY_Z0) ** 2 * np.exp(-z / _GALAXY_Z0) / (2 * _GALAXY_Z0)
     fractions = np.diff(special.gammainc(3, np.array(_GALAXY_EDGES) / _GALAXY_Z0))

@@ -5,19 +5,19 @@ from functools import lru_cache
 import numpy as np
 
 from bilc.sphere.correlation import Separations
-from bilc.support.types import Array
+from bilc.support.types import Reals
 
 ARCMIN = np.pi / 10800
 
 
-def gaussian_beam(fwhm_arcmin: float, lmax: int, spin: int = 2) -> Array:
+def gaussian_beam(fwhm_arcmin: float, lmax: int, spin: int = 2) -> Reals:
     ell = np.arange(lmax + 1)
     variance = (fwhm_arcmin * ARCMIN) ** 2 / (8 * np.log(2))
     return np.exp(-np.maximum(ell * (ell + 1) - spin**2, 0) * variance / 2)
 
 
 @lru_cache(maxsize=32)
-def pixel_window(nside: int, lmax: int, spin: int = 2) -> Array:
+def pixel_window(nside: int, lmax: int, spin: int = 2) -> Reals:
     """The HEALPix pixel window, computed because healpy would download it.
 
     Its square is the mean of d^l_ss over all pairs of points that share a pixel. That is smooth
@@ -34,7 +34,7 @@ def pixel_window(nside: int, lmax: int, spin: int = 2) -> Array:
     return np.sqrt(np.maximum(power, 0))
 
 
-def _squared_chords(nside: int) -> tuple[Array, Array]:
+def _squared_chords(nside: int) -> tuple[Reals, Reals]:
     """Squared chords between quadrature points in sample pixels, and weights that sum to 1."""
     nodes, node_weights = np.polynomial.legendre.leggauss(4)
     dx, dy = (axis.ravel() / (2 * nside) for axis in np.meshgrid(nodes, nodes))
@@ -50,7 +50,7 @@ def _squared_chords(nside: int) -> tuple[Array, Array]:
     return np.concatenate(chords), np.concatenate(weights) / x.size
 
 
-def _face_points(x: Array, y: Array, polar: bool) -> Array:
+def _face_points(x: Reals, y: Reals, polar: bool) -> Reals:
     """Unit vectors of the points (x, y) of a polar or an equatorial HEALPix base pixel."""
     from_pole = (2 if polar else 3) - x - y
     z = np.where(from_pole < 1, 1 - from_pole**2 / 3, (2 - from_pole) * 2 / 3)

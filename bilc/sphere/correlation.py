@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import ducc0
 import numpy as np
 
-from bilc.support.types import Array
+from bilc.support.types import Array, Reals
 
 
 @dataclass(frozen=True, eq=False)
 class Separations:
     """Angles between two points, and their weights as solid angles."""
 
-    theta: Array
-    weights: Array
+    theta: Reals
+    weights: Reals
 
     @classmethod
     def exact_to(cls, degree: int) -> "Separations":
@@ -21,11 +21,11 @@ class Separations:
         count = degree // 2 + 1
         return cls(ducc0.misc.GL_thetas(count), ducc0.misc.GL_weights(count, 1))
 
-    def legendre(self, lmax: int) -> Array:
+    def legendre(self, lmax: int) -> Reals:
         """P_l as (lmax + 1, n_angle), for many spin-0 sums on the same angles."""
         return np.polynomial.legendre.legvander(np.cos(self.theta), lmax).T
 
-    def correlation(self, cl: Array, m: int, n: int) -> Array:
+    def correlation(self, cl: Reals, m: int, n: int) -> Reals:
         """The sum over l of (2l + 1) C_l d^l_mn / 4 pi."""
         if not cl.any():
             return np.zeros(self.theta.size)
@@ -33,7 +33,7 @@ class Separations:
         alm = (cl * _norm(cl.size - 1)).astype(complex)[None]
         return (projection.conj() @ ducc0.sht.alm2leg(alm=alm, **options)[..., 0]).real
 
-    def spectrum(self, correlation: Array, m: int, n: int, lmax: int) -> Array:
+    def spectrum(self, correlation: Reals, m: int, n: int, lmax: int) -> Reals:
         """The inverse of `correlation`."""
         options, projection = self._transform(lmax, m, n)
         leg = np.outer(projection, correlation * self.weights)[..., None]
@@ -61,5 +61,5 @@ class Separations:
         return options, -sign * (np.array([1, 1j]) if n > 0 else (-1) ** n * np.array([1, -1j]))
 
 
-def _norm(lmax: int) -> Array:
+def _norm(lmax: int) -> Reals:
     return np.sqrt((2 * np.arange(lmax + 1) + 1) / (4 * np.pi))

@@ -7,15 +7,15 @@ gives that up for speed, which the tens of millions of modes of a lensed sky nee
 import numpy as np
 
 from bilc.sphere.harmonics import alm_size, from_modes, scale
-from bilc.support.types import Array
+from bilc.support.types import Complexes, Reals
 
 
-def gaussian_alm(cl: Array, *, rng: np.random.Generator) -> Array:
+def gaussian_alm(cl: Reals, *, rng: np.random.Generator) -> Complexes:
     """One Gaussian field with spectrum `cl`. A longer spectrum keeps the same large scales."""
     return scale(from_modes(rng.standard_normal(cl.size**2)), np.sqrt(cl))
 
 
-def white_alm(n_field: int, lmax: int, *, rng: np.random.Generator) -> Array:
+def white_alm(n_field: int, lmax: int, *, rng: np.random.Generator) -> Complexes:
     """Independent Gaussian fields with C_l = 1, as (n_field, n_alm). Box and Muller's method."""
     alm = np.empty((n_field, alm_size(lmax)), np.complex64)
     for block in np.array_split(alm.reshape(-1), alm.size // 32768 + 1):

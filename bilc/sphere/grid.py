@@ -1,6 +1,6 @@
 """Pixelisations made of iso-latitude rings, and their harmonic transforms."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from math import isqrt
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from bilc.sphere.harmonics import lmax_of
 from bilc.support.errors import InputError
 from bilc.support.limits import MAX_NSIDE
-from bilc.support.types import Array
+from bilc.support.types import Array, Complexes, Ints, Reals
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,27 +22,33 @@ class Grid:
     Transforms keep the precision of their input, and use OMP_NUM_THREADS threads.
     """
 
-    theta: Array
-    nphi: Array
-    phi0: Array
-    ringstart: Array
-    pixel_area: Array  # of one pixel in each ring, in sr
+    theta: Reals
+    nphi: Ints
+    phi0: Reals
+    ringstart: Ints
+    pixel_area: Reals  # of one pixel in each ring, in sr
     n_pixel: int
+    lmax: int  # the highest multipole that maps on this grid measure accurately
+    is_healpix: bool = False
+
+    @property
+    def nside(self) -> int:
+        """The HEALPix resolution that is as fine."""
+        return self.lmax // 2 if self.is_healpix else nside_for(self.lmax)
 
     def restricted(self, observed: Array) -> "Grid":
         """Skip the rings in which the map `observed` is all zero. Maps keep their layout."""
         keep = np.logical_or.reduceat(observed != 0, self.ringstart.astype(np.intp))
-        rings = (self.theta, self.nphi, self.phi0, self.ringstart, self.pixel_area)
-        theta, nphi, phi0, ringstart, area = (column[keep] for column in rings)
-        return Grid(theta, nphi, phi0, ringstart, area, self.n_pixel)
+        rings = ("theta", "nphi", "phi0", "ringstart", "pixel_area")
+        return replace(self, **{name: getattr(self, name)[keep] for name in rings})
 
-    def synthesis(self, alm: Array, spin: int, mode: str = "STANDARD") -> Array:
+    def synthesis(self, alm: Complexes, spin: int, mode: str = "STANDARD") -> Reals:
         """Maps from coefficients. With mode "GRAD_ONLY", `alm` holds the gradient part alone."""
         maps = np.zeros((*alm.shape[:-2], 2 if spin else 1, self.n_pixel), alm.real.dtype)
         ducc0.sht.synthesis(alm=alm, map=maps, spin=spin, mode=mode, **self._rings(lmax_of(alm)))
         return maps
 
-    def quadrature(self, maps: Array, spin: int, lmax: int, mode: str = "STANDARD") -> Array:
+    def quadrature(self, maps: Reals, spin: int, lmax: int, mode: str = "STANDARD") -> Complexes:
         """Coefficients as the area-weighted sum over pixels."""
         return ducc0.sht.adjoint_synthesis(
             map=maps, spin=spin, mode=mode, ringfactor=self.pixel_area, **self._rings(lmax)
@@ -65,7 +71,7 @@ def healpix_grid(nside: int) -> Grid:
     rings = ducc0.healpix.Healpix_Base(nside, "RING").sht_info()
     n_pixel = 12 * nside**2
     area = np.full(rings["theta"].size, 4 * np.pi / n_pixel)
-    return Grid(rings["theta"], rings["nphi"], rings["phi0"], rings["ringstart"], area, n_pixel)
+    return Grid(**rings, pixel_area=area, n_pixel=n_pixel, lmax=2 * nside, is_healpix=True)
 
 
 @lru_cache(maxsize=16)
@@ -79,6 +85,7 @@ def gauss_legendre_grid(degree: int) -> Grid:
         ringstart=np.arange(n_ring, dtype=np.uint64) * np.uint64(n_phi),
         pixel_area=ducc0.misc.GL_weights(n_ring, n_phi),
         n_pixel=n_ring * n_phi,
+        lmax=degree // 2,
     )
 
 

@@ -1,13 +1,38 @@
-"""How far a mask's pixels are from its edge."""
+"""HEALPix masks: their products, their edges and their tapers."""
 
 import ducc0
 import numpy as np
 
-from bilc.sphere.grid import nside_of
-from bilc.support.types import Array
+from bilc.sphere.grid import Grid, nside_of
+from bilc.sphere.resolution import regrade
+from bilc.sphere.rings import interpolate
+from bilc.support.types import Array, Bools, Reals
 
 
-def chords_to_edge(kept: Array, longest: float) -> Array:
+def unmasked(mask: Array, nside: int) -> Bools:
+    """The pixels at `nside` of which the mask hides no part."""
+    kept = regrade(mask > 0, nside)
+    return kept if kept.dtype == bool else kept == 1
+
+
+def combine_masks(*masks: Reals | Bools | None) -> Reals | None:
+    """The product of masks at their finest Nside, or None if they hide nothing."""
+    given = [mask for mask in masks if mask is not None and np.any(mask != 1)]
+    if not given:
+        return None
+    nside = max(nside_of(mask) for mask in given)
+    product = np.ones(12 * nside**2, np.float32)
+    for mask in given:
+        product *= regrade(mask, nside)
+    return product
+
+
+def unmasked_on(mask: Array, grid: Grid) -> Bools:
+    """The same for the pixels of any grid."""
+    return unmasked(mask, grid.nside) if grid.is_healpix else interpolate(mask > 0, grid) > 0.5
+
+
+def chords_to_edge(kept: Bools, longest: float) -> Reals:
     """From each pixel of the boolean HEALPix map `kept` to the nearest one that is not kept.
 
     The chord is 0 in those pixels, and infinite beyond `longest`.
@@ -22,3 +47,13 @@ def chords_to_edge(kept: Array, longest: float) -> Array:
     tree = KDTree(pixels.pix2vec(border))
     chords[inside] = tree.query(pixels.pix2vec(inside), distance_upper_bound=longest)[0]
     return chords
+
+
+def apodise(mask: Array, degrees: float, margin_deg: float = 0.0) -> Reals:
+    """The C1 taper of Grain et al. 2009, rising from `margin_deg` inside the zeros of `mask`."""
+    kept = mask > 0
+    if degrees == 0 or kept.all() or not kept.any():
+        return kept.astype(float)
+    width, margin = 2 * np.sin(np.radians([degrees, margin_deg]) / 2)
+    x = np.clip((chords_to_edge(kept, width + margin) - margin) / width, 0, 1)
+    return x - np.sin(2 * np.pi * x) / (2 * np.pi)

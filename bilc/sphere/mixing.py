@@ -3,10 +3,10 @@
 import numpy as np
 
 from bilc.sphere.harmonics import alm_size, lmax_of
-from bilc.support.types import Array
+from bilc.support.types import Complexes, Reals
 
 
-def mix(matrix: Array, alm: Array) -> Array:
+def mix(matrix: Reals, alm: Complexes) -> Complexes:
     """Apply an (n, k, lmax + 1) matrix to (k, n_alm) coefficients, cutting them at that lmax."""
     lmax, given = matrix.shape[-1] - 1, lmax_of(alm)
     pairs = np.repeat(matrix.astype(np.float32), 2, axis=-1)  # real and imaginary parts
@@ -21,7 +21,7 @@ def mix(matrix: Array, alm: Array) -> Array:
     return mixed.view(np.complex64)
 
 
-def without_curl(alm: Array) -> Array:
+def without_curl(alm: Complexes) -> Complexes:
     """Add zero curl modes to (1, n_alm) gradient modes.
 
     With AVX-512, ducc0's gradient-only transforms take nearly twice as long as its full ones.
@@ -29,14 +29,14 @@ def without_curl(alm: Array) -> Array:
     return np.concatenate([alm, np.zeros_like(alm)])
 
 
-def cholesky(spectra: Array) -> Array:
+def cholesky(spectra: Reals) -> Reals:
     """The lower factor of (n, n, lmax + 1) spectra. A field may have no power at some l."""
     absent = np.einsum("iil->li", spectra)[..., None] == 0
     padding = absent * np.eye(len(spectra))
     return np.moveaxis(np.linalg.cholesky(np.moveaxis(spectra, -1, 0) + padding) - padding, 0, -1)
 
 
-def inverse(spectra: Array) -> Array:
+def inverse(spectra: Reals) -> Reals:
     """The inverse of (n, n, lmax + 1) spectra, in any units. Fields with no power get no weight."""
     auto = np.einsum("iil->li", spectra)
     unit = np.divide(1, np.sqrt(auto), out=np.zeros(auto.shape), where=auto > 0)
@@ -45,7 +45,7 @@ def inverse(spectra: Array) -> Array:
     return np.moveaxis(np.linalg.pinv(correlation, 1e-10, hermitian=True) * units, 0, -1)
 
 
-def product(*matrices: Array) -> Array:
+def product(*matrices: Reals) -> Reals:
     """The matrix product at each l."""
     result = matrices[0]
     for matrix in matrices[1:]:
@@ -53,5 +53,5 @@ def product(*matrices: Array) -> Array:
     return result
 
 
-def diagonal(*spectra: Array) -> Array:
+def diagonal(*spectra: Reals) -> Reals:
     return np.eye(len(spectra))[..., None] * np.array(spectra)

@@ -6,21 +6,23 @@ from functools import lru_cache
 import ducc0
 import numpy as np
 
-from bilc.sphere.grid import healpix_grid, nside_of
+from bilc.sphere.grid import Grid, healpix_grid, nside_of
 from bilc.sphere.harmonics import resize
-from bilc.support.types import Array
+from bilc.support.types import Array, Complexes, Ints, Reals
 
 _BLOCK = 2**17
 
 
-def analyse(maps: Array, spin: int, lmax: int) -> Array:
-    """Coefficients of full-sky HEALPix maps, for lmax <= 2 Nside.
+def analyse(maps: Reals, spin: int, lmax: int, grid: Grid | None = None) -> Complexes:
+    """Coefficients of full-sky maps on `grid`, which is HEALPix's unless given.
 
     HEALPix has no exact quadrature, and E modes that alias into B would outshine them. Coarse
     maps are therefore fitted with every multipole that they can hold.
     """
-    nside = nside_of(maps)
-    grid = healpix_grid(nside)
+    grid = grid or healpix_grid(nside_of(maps))
+    nside = grid.nside
+    if not grid.is_healpix:
+        return grid.quadrature(maps, spin, lmax)
     if nside > 128:
         fitted, iterations = lmax, int(8 * lmax > nside)
     else:
@@ -50,7 +52,7 @@ def regrade(values: Array, nside: int) -> Array:
 
 
 @lru_cache(maxsize=3)
-def _parents(coarse: int, fine: int) -> tuple[Array, Array]:
+def _parents(coarse: int, fine: int) -> tuple[Ints, Ints]:
     """The coarse pixel of each fine one, and the number of fine pixels in each coarse one."""
     parents = _mapped(fine, lambda pixels: _pixels(coarse).ang2pix(_pixels(fine).pix2ang(pixels)))
     divides = fine % coarse == 0
@@ -65,7 +67,7 @@ def rotate_pixels(values: Array, source: str, target: str) -> Array:
 
 
 @lru_cache(maxsize=1)
-def _origins(nside: int, source: str, target: str) -> Array:
+def _origins(nside: int, source: str, target: str) -> Ints:
     import healpy
 
     backwards, base = healpy.Rotator(coord=[target, source]).mat, _pixels(nside)
@@ -73,12 +75,12 @@ def _origins(nside: int, source: str, target: str) -> Array:
 
 
 @lru_cache(maxsize=1)
-def nested_index(nside: int) -> Array:
+def nested_index(nside: int) -> Ints:
     """The NESTED number of each RING pixel."""
     return _mapped(nside, _pixels(nside).ring2nest)
 
 
-def _mapped(nside: int, function: Callable[[Array], Array]) -> Array:
+def _mapped(nside: int, function: Callable[[Ints], Ints]) -> Ints:
     """One pixel number for each pixel, in blocks, as temporaries at Nside 2048 take gigabytes."""
     result = np.empty(12 * nside**2, np.int32)
     for block in _blocks(result.size):

@@ -21,3 +21,14 @@ def reading(path: Path) -> Iterator[None]:
     except (OSError, ValueError, EOFError) as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise InputError(cause if str(path) in cause else f"{path}: {cause}") from error
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Begin the message of any `InputError` with `source`, unless that is None."""
+    try:
+        yield
+    except InputError as error:
+        if source is None or str(source) in str(error):
+            raise
+        raise type(error)(f"{source}: {error}") from None

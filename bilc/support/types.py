@@ -1,7 +1,13 @@
-"""The array type used in annotations."""
+"""The array types used in annotations."""
 
 from typing import Any
 
-import numpy.typing as npt
+import numpy as np
+from numpy.typing import NDArray
 
-Array = npt.NDArray[Any]
+Reals = NDArray[np.floating[Any]]
+Complexes = NDArray[np.complexfloating[Any, Any]]
+Bools = NDArray[np.bool]
+Ints = NDArray[np.integer[Any]]
+# For plumbing, and for work that is the same for every kind of number.
+Array = NDArray[Any]

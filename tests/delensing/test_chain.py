@@ -2,19 +2,16 @@
 
 import numpy as np
 import pytest
+from templates import expected, planned, true_and_template
 
 from bilc.delensing.coverage import survey_coverage
 from bilc.delensing.prediction import band_ratio, predict_spectra
 from bilc.delensing.template import lensing_bb
-from bilc.runs.template import lensed_sky
-from bilc.runs.template.lensed_sky import lensed_cmb
-from bilc.runs.template.settings import DelensingSettings
-from bilc.runs.template.simulated import (
-    simulated_survey,
-    simulated_template,
-    template_spectrum,
-)
+from bilc.runs.template import simulated_template
+from bilc.simulation import lensing
 from bilc.simulation.footprint import lat_hits, sat_hits
+from bilc.simulation.lensing import LensedSky
+from bilc.simulation.settings import DelensingSettings
 from bilc.sphere.grid import healpix_grid
 from bilc.sphere.harmonics import cross_spectra, resize
 from bilc.support.errors import InputError
@@ -42,32 +39,31 @@ def test_the_template_has_its_predicted_sign_and_spectra(options, weights, toler
     settings, spectra = DelensingSettings(lmax=LMAX, **options), 0
     for realisation in range(2):
         streams = Streams(11, realisation)
-        template = simulated_template(settings, streams)
-        spectra += weighted_spectra(np.array([lensed_cmb(streams, LMAX)[1], template]), weights) / 2
-    predicted = simulated_survey(settings).predict(weights)
-    assert band_ratio(spectra[1, 1], predicted.auto, lmax=250) == pytest.approx(1, abs=tolerance)
-    assert band_ratio(spectra[0, 1], predicted.cross, lmax=250) == pytest.approx(1, abs=tolerance)
-    removed = template_spectrum(settings, weights)
+        spectra += weighted_spectra(true_and_template(settings, streams, 300), weights) / 2
+    auto, cross = expected(planned(settings), weights)
+    assert band_ratio(spectra[1, 1], auto, lmax=250) == pytest.approx(1, abs=tolerance)
+    assert band_ratio(spectra[0, 1], cross, lmax=250) == pytest.approx(1, abs=tolerance)
+    removed = simulated_template(settings, LensedSky(streams, LMAX)).spectrum.under(weights)
     assert band_ratio(2 * spectra[0, 1] - spectra[1, 1], removed, lmax=250) == pytest.approx(
         1, abs=2 * tolerance
     )
 
 
 def test_wiener_filters_make_auto_and_cross_equal_eq_3():
-    survey = simulated_survey(DelensingSettings(lmax=LMAX))
-    filters = survey.filters
+    plan = planned(DelensingSettings(lmax=LMAX))
+    filters, level = plan.filters, plan.coverage.mean_noise_level(plan.field)
     with_kappa = filters.tracers.joint(filters.kappa)[0]
     eq_3 = lensing_bb(
         filters.e_filter * filters.ee, (filters.tracer_weights * with_kappa).sum(0), 300
     )
-    predicted = predict_spectra(filters, 300, noise_level=survey.noise_level)
-    np.testing.assert_allclose([predicted.auto, predicted.cross], [eq_3, eq_3], rtol=1e-6)
+    predicted = level ** np.arange(4) @ predict_spectra(filters, 300).sum(axis=1)
+    np.testing.assert_allclose(predicted, [eq_3, eq_3], rtol=1e-6)
 
 
-def test_a_template_leaves_its_sky_in_the_cache(monkeypatch):
-    simulated_template(DelensingSettings(lmax=LMAX), Streams(11))
-    monkeypatch.delattr(lensed_sky, "unlensed_sky")
-    assert lensed_cmb(Streams(11), LMAX).any()
+def test_a_template_and_its_sky_are_made_once(monkeypatch):
+    first = true_and_template(DelensingSettings(lmax=LMAX), Streams(11), 100)
+    monkeypatch.delattr(lensing, "unlensed_sky")
+    assert np.array_equal(true_and_template(DelensingSettings(lmax=LMAX), Streams(11), 100), first)
 
 
 def test_a_mask_full_of_holes_is_refused():

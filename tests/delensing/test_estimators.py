@@ -8,7 +8,7 @@ import pytest
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.lensing_cuts import Cuts
 from bilc.core.presets import LENSING_INSTRUMENTS
-from bilc.delensing.chain import masked_harmonics, reconstruct_kappa
+from bilc.delensing.chain import reconstruct_kappa
 from bilc.delensing.coverage import Coverage
 from bilc.delensing.estimators import ESTIMATORS, cmb_matrix, quadratic_estimator
 from bilc.delensing.filters import design_reconstruction
@@ -31,6 +31,12 @@ CUTS = Cuts(temperature=(60, LMAX), polarisation=(40, LMAX), kappa=(2, 200))
 NOISE = np.outer([3e-2, 1e-4, 1e-4], np.ones(LMAX + 1))
 GRID = thinned_grid(3 * LMAX)
 FULL_SKY = Coverage(np.ones(48), np.ones(48))
+
+
+def masked_harmonics(tqu, mask):
+    return np.concatenate(
+        [GRID.quadrature(mask * tqu[:1], 0, LMAX), GRID.quadrature(mask * tqu[1:], 2, LMAX)]
+    )
 
 
 def gaussian_maps(spectra, rng):
@@ -96,7 +102,7 @@ def mirrored_skies():
     for sign in (1, -1):
         deflected = deflected_pixels(sign * kappa, GRID)
         tqu = np.concatenate([lensed_temperature(t, deflected), lensed_polarisation(e, deflected)])
-        skies.append(masked_harmonics(tqu, 1, GRID, LMAX))
+        skies.append(masked_harmonics(tqu, 1))
     return skies, resize(kappa, 200)
 
 
@@ -138,7 +144,7 @@ def test_the_mean_field_is_removed(varies):
     residual = mean_field = 0
     for _ in range(4):
         tqu = gaussian_maps(cmb_matrix(cmb), rng) + amplitude * gaussian_maps(diagonal(*NOISE), rng)
-        teb = masked_harmonics(tqu, mask, GRID, LMAX)
+        teb = masked_harmonics(tqu, mask)
         residual += reconstruct_kappa(teb, reconstruction, coverage)
         mean_field += reconstruct_kappa(teb, unsubtracted, coverage)
     model = scale(mean_field - residual, np.arange(201) < 30)

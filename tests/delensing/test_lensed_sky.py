@@ -6,11 +6,11 @@ import pytest
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.delensing.template import lensing_b_modes, lensing_bb
-from bilc.runs.template.lensed_sky import LensedSky
-from bilc.runs.template.simulated import tracer_spectra
 from bilc.simulation import tracers
+from bilc.simulation.lensing import LensedSky
+from bilc.simulation.tracers import tracer_spectra
 from bilc.sphere.draws import white_alm
-from bilc.sphere.harmonics import cross_spectra, resize
+from bilc.sphere.harmonics import cross_spectra
 from bilc.sphere.mixing import mix
 from bilc.sphere.rings import interpolate, thinned_grid
 from bilc.support.random import Streams
@@ -50,7 +50,7 @@ def test_first_order_bb_matches_camb():
 def test_remapping_makes_the_first_order_b_modes():
     sky = LensedSky(Streams(4), 512)
     cmb = fiducial_spectra().up_to(768)
-    remapped = resize(sky.large_scales()[1], 300)
+    remapped = sky.polarisation(300)[1]
     first_order = lensing_b_modes(*sky.unlensed[1:], thinned_grid(1900), 300)
     spectra = cross_spectra(np.array([remapped, remapped - first_order]))[..., 30:]
     expected = lensing_bb(cmb.unlensed_ee, cmb.kappa, 300)[30:]

@@ -11,9 +11,8 @@ from bilc.core.cmb import fiducial_spectra
 from bilc.core.seds import cmb_sed
 from bilc.delensing.prediction import band_ratio
 from bilc.io.curves import read_spectrum
-from bilc.runs.template.lensed_sky import LensedSky
-from bilc.runs.template.simulated import tracer_spectra
-from bilc.simulation.tracers import simulate_tracers
+from bilc.simulation.lensing import LensedSky
+from bilc.simulation.tracers import simulate_tracers, tracer_spectra
 from bilc.sphere.beams import ARCMIN, pixel_window
 from bilc.sphere.harmonics import cross_spectra
 from bilc.support.errors import InputError
@@ -28,8 +27,7 @@ def survey(tmp_path_factory):
     """Two channels in K with an offset, a cut full of NaN, and two tracers."""
     folder, rng = tmp_path_factory.mktemp("lat maps"), np.random.default_rng(6)
     sky = LensedSky(Streams(6), LMAX)
-    t = sky.grid.quadrature(sky.temperature(slice(None)), 0, LMAX)
-    teb = np.concatenate([t, sky.large_scales()]).astype(complex)
+    teb = np.concatenate([sky.temperature(), sky.polarisation(LMAX)]).astype(complex)
     mask = healpy.pix2vec(NSIDE, np.arange(12 * NSIDE**2))[0] < 0.5
 
     def write(name, maps, **options):
@@ -116,6 +114,22 @@ def test_units_ordering_sign_of_u_and_channel_order_change_nothing(survey):
         observation["channels"].reverse()
 
     found = bilc.make_template(describe(folder, change))
+    np.testing.assert_allclose(found.cl, wanted.cl, rtol=1e-6)
+    assert np.std(found.b_modes - wanted.b_modes) < 1e-3 * np.std(wanted.b_modes)
+
+
+def test_arrays_give_the_template_of_their_files(survey):
+    folder, spectra = survey[0], tracer_spectra(LMAX).select(["cib", "galaxies_3"])
+    wanted = bilc.make_template(describe(folder))
+    tqu = [1e6 * healpy.read_map(folder / f"lat{i}.fits", (0, 1, 2), dtype=float) for i in (0, 1)]
+    band = bilc.Bandpass.tophat(90)
+    channels = [bilc.Channel(str(fwhm), band, fwhm, DEPTH) for fwhm in BEAMS]
+    channels.append(bilc.Channel("t", band, BEAMS[0], DEPTH, kind="temperature"))
+    channels += [bilc.Channel(name, None, kind="tracer") for name in spectra.names]
+    tracers = [healpy.read_map(folder / f"{name}.fits") for name in ("cib", "gal")]
+    arrays = [tqu[0][1:], tqu[1][1:], tqu[0][0], *tracers]
+    maps = bilc.Maps.from_arrays(arrays, channels, mask=healpy.read_map(folder / "mask.fits"))
+    found = bilc.make_template(maps, spectra, cuts={"temperature": [300, 512]})
     np.testing.assert_allclose(found.cl, wanted.cl, rtol=1e-6)
     assert np.std(found.b_modes - wanted.b_modes) < 1e-3 * np.std(wanted.b_modes)
 

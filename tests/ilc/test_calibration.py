@@ -7,6 +7,7 @@ import bilc
 from bilc.core.seds import cmb_sed, dust_sed, sync_sed
 from bilc.simulation.settings import SimulationSettings
 from bilc.simulation.survey import Simulation
+from bilc.sphere.beams import pixel_window
 from bilc.sphere.grid import healpix_grid
 from bilc.sphere.harmonics import resize, to_modes
 from bilc.support.settings import parse
@@ -58,7 +59,7 @@ def test_the_deviation_map_is_the_error_of_the_mean_map():
     sky = Simulation(
         parse(SimulationSettings, {"sky": "embedded_varying", "r": 0.01, "seed": 4}, "")
     )
-    maps, truth = sky.observe(sky.cmb(), None), resize(sky.cmb()[1:], 40)
+    maps, truth = sky.maps(), resize(sky.cmb()[1:], 40)
     samples = bilc.clean(maps, lmax=40, rng=np.random.default_rng(0))
     mean, deviation = samples.b_maps(32)
     true_map = healpix_grid(32).synthesis(truth, 0)[0]
@@ -68,11 +69,11 @@ def test_the_deviation_map_is_the_error_of_the_mean_map():
 
 def test_the_quick_map_is_as_good_as_knowing_the_seds():
     sky = Simulation(parse(SimulationSettings, {"r": 0.01, "seed": 4}, ""))
-    found = bilc.cleaned_b_map(sky.observe(sky.cmb(), None), 100)
+    found = bilc.cleaned_b_map(sky.maps(), 100)
     truth = healpix_grid(64).synthesis(resize(sky.cmb()[1:], 100), 0)[0]
     assert found @ truth / (truth @ truth) == pytest.approx(1, abs=0.02)
     ghz = np.array([channel.band.centre_ghz for channel in sky.channels])
     seds = np.array([cmb_sed(ghz), dust_sed(ghz, 1.54, 20), sync_sed(ghz, -3)]) / cmb_sed(ghz)
-    noise = np.array([channel.sky_noise(100, 64) for channel in sky.channels]).T
+    noise = np.array([channel.sky_noise(100, pixel_window(64, 100)) for channel in sky.channels]).T
     ideal = np.linalg.inv((seds / noise[2:, None]) @ seds.T)[:, 0, 0]
     assert np.var(found - truth) < 1.05 * (2 * np.arange(2, 101) + 1) @ ideal / (4 * np.pi)

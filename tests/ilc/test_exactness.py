@@ -3,21 +3,23 @@
 import healpy as hp
 import numpy as np
 import pytest
-from oracles import exact_summary, plain_paper_chain
+from oracles import defined_summary, defined_terms, exact_summary, plain_paper_chain
 from scipy.special import logsumexp
 
 import bilc
-from bilc.ilc.bayesian import build_model
+from bilc.ilc import paper
+from bilc.ilc.fit import LAYER, LEAKAGE, LENSING, NOISE, TENSOR
 from bilc.ilc.gibbs import sample_coupled
 from bilc.ilc.marginalise import CoupledModes
+from bilc.ilc.methods import build_model
 from bilc.ilc.residual import (
-    FIELD_LMAX,
     brightness,
     field_spectrum,
     layer_covariance,
     layer_spectrum,
     residual_covariance,
 )
+from bilc.ilc.tuning import TUNING
 from bilc.sphere.grid import gauss_legendre_grid
 from bilc.sphere.harmonics import from_modes, mode_multipoles, to_modes
 
@@ -81,7 +83,7 @@ def test_gibbs_samples_follow_the_posterior_of_coupled_noisy_modes():
 
 def test_residual_covariance_against_one_transform_a_mode():
     template = np.random.default_rng(0).standard_normal((2, 11**2)) * (mode_multipoles(10) > 1)
-    grid = gauss_legendre_grid(FIELD_LMAX + 16)
+    grid = gauss_legendre_grid(TUNING.field_lmax + 16)
     rms = np.sqrt(field_spectrum(10)[mode_multipoles(16)])  # higher l cannot reach l = 6
     fields = grid.synthesis(from_modes(np.diag(rms))[:, None], 0)
     products = fields * grid.synthesis(from_modes(template), 2)
@@ -94,7 +96,7 @@ def test_residual_covariance_against_one_transform_a_mode():
 
 def test_layer_covariance_against_one_transform_a_mode():
     template = np.random.default_rng(0).standard_normal((2, 11**2)) * (mode_multipoles(10) > 1)
-    grid = gauss_legendre_grid(FIELD_LMAX + 16)
+    grid = gauss_legendre_grid(TUNING.field_lmax + 16)
     shape = brightness(grid.synthesis(from_modes(template), 2), grid, 10)
     alm = from_modes(np.diag(np.sqrt(layer_spectrum(6)[mode_multipoles(16)])))
     fields = grid.synthesis(
@@ -118,13 +120,34 @@ def test_masked_covariance_describes_masked_simulations():
         item = maps.channel_maps[0]
         if not chi2:
             model = build_model(bilc.Maps(maps.channel_maps, mask), 16)[0]
-            inverse = np.linalg.inv(np.tensordot([0.01, 1, 1, 1], model.terms, 1))
+            inverse = np.linalg.inv(model.covariance(np.where(model.among(TENSOR), 0.01, 1)))
         q, u = item.load()[0] * mask
         alm = hp.almxfl(hp.map2alm([0 * q, q, u], 16, iter=0)[2], 1 / item.transfer(16))
         data = model.geometry.compress(to_modes(alm)[4:])
         chi2.append(data @ inverse @ data / data.size)
-    assert np.trace(model.terms[3]) > np.trace(model.terms[1])
+    assert np.trace(model.terms[LEAKAGE]) > np.trace(model.terms[LENSING])
     assert np.mean(chi2) == pytest.approx(1, abs=3 * np.sqrt(2 / (12 * data.size)))
+
+
+def test_a_masked_model_has_the_covariance_and_the_posterior_of_its_definition():
+    settings = {"sky": "embedded_varying", "nside": 16, "fsky": 0.7, "hits": "satellite"}
+    maps = bilc.simulate_maps(instrument="pico21", r=0.05, seed=2, **settings)
+    model, denoised, _ = build_model(maps, 16)
+    rows = {name: row for name, row in model.residual_rows.items() if name != LAYER}
+    templates = {name: denoised.combinations.template(row) for name, row in rows.items()}
+    defined = defined_terms(maps, 16, model.geometry.basis, templates)
+    found = model.terms | {NOISE: model.geometry.noise}
+    assert rows and defined.keys() == {TENSOR, LENSING, NOISE, LEAKAGE, *rows}
+    for name, wanted in defined.items():
+        assert np.linalg.norm(found[name] - wanted) < 0.02 * np.linalg.norm(wanted), name
+
+    channel = {"frequency_ghz": 150, "fwhm_arcmin": 60, "depth_uk_arcmin": 10}
+    maps = bilc.simulate_maps(instrument=[channel], r=0.05, seed=2, **settings | {"sky": "none"})
+    samples = bilc.clean(maps, lmax=16, method="precleaned", rng=np.random.default_rng(0))
+    found = bilc.r_posterior(samples.likelihood, a_lens=(1, 1)).summary()
+    wanted = defined_summary(maps, 16, build_model(maps, 16)[0].geometry.basis)
+    assert abs(found.peak - wanted.peak) < 0.1 * wanted.sigma
+    assert found.sigma == pytest.approx(wanted.sigma, rel=0.1)
 
 
 def test_the_paper_method_follows_a_plain_loop_step_by_step():
@@ -132,6 +155,7 @@ def test_the_paper_method_follows_a_plain_loop_step_by_step():
     samples = bilc.clean(
         maps, lmax=24, method="paper", chains=2, steps=80, rng=np.random.default_rng(0)
     )
+    assert paper._run_chain.signatures, "the kernel must be the compiled one that users run"
     cl, sky = samples.cl[0, :, 2:], samples.sky_cl[0, :, 2:]
     chi2 = (2 * np.arange(2, 25) + 1) * sky / cl
     assert np.allclose(plain_paper_chain(maps, 24, cl[0], chi2[1:]), cl[1:], rtol=2e-3)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import sacc
 
-from bilc.core.bandpowers import Bandpowers
+from bilc.core.bandpowers import Bandpowers, b_fields, pair_keys
 from bilc.core.instrument import Channel
 from bilc.core.seds import Bandpass, sync_sed
 from bilc.io.sacc_file import read_matching, read_sacc, require_replaceable
@@ -15,10 +15,11 @@ from bilc.support.errors import InputError
 @pytest.fixture
 def spectra():
     rng = np.random.default_rng(0)
-    bands = {"low": Bandpass.tophat(30), "high": Bandpass.tophat(150, 0.2), "template": None}
+    bands = Channel("low", Bandpass.tophat(30)), Channel("high", Bandpass.tophat(150, 0.2))
     root = rng.standard_normal((18, 18))
     return Bandpowers(
-        tuple(Channel(name, band) for name, band in bands.items()),
+        (*bands, Channel("template", None, kind="template")),
+        pair_keys(b_fields(["low", "high", "template"])),
         np.array([10.0, 20, 30]),
         rng.random((6, 3)),
         rng.random((6, 3, 40)),
@@ -52,7 +53,7 @@ def test_round_trip(path, spectra):
     for one, other in zip(found.channels[:2], spectra.channels):
         responses = [band.weights @ sync_sed(band.ghz, -3) for band in (one.band, other.band)]
         assert responses[0] == pytest.approx(responses[1])
-    assert found.channels[2].band is None
+    assert found.channels[2].kind == "template"
 
 
 def test_other_spectra_and_any_order_of_pairs_and_bins(path, spectra):

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from scipy.stats import norm, uniform
 
-from bilc.core.bandpowers import Bandpowers
-from bilc.core.cmb import fiducial_spectra
+from bilc.core.bandpowers import Bandpowers, b_fields, pair_keys
+from bilc.core.cmb import BModeSpectra, fiducial_spectra
+from bilc.core.components import FIDUCIAL
 from bilc.core.instrument import Channel
 from bilc.core.presets import INSTRUMENTS
 from bilc.inference.fit import Problem
@@ -14,7 +15,6 @@ from bilc.inference.importance import sample_posterior
 from bilc.io.sacc_file import read_matching, read_sacc
 from bilc.parametric.fiducial import field_amplitudes, gentle_problem
 from bilc.parametric.fisher import sigma_r
-from bilc.parametric.foregrounds import FIDUCIAL
 from bilc.parametric.likelihood import GaussianLikelihood, HamimecheLewisLikelihood
 from bilc.parametric.model import BandpowerModel
 from bilc.parametric.moments import product_spectrum
@@ -54,7 +54,7 @@ def test_bk15_gives_its_published_limit(reference_data):
     }
     priors |= {"beta_dust": norm(1.59, 0.11), "beta_sync": norm(-3.1, 0.3)}
     likelihood = HamimecheLewisLikelihood(data, *extra, moments=False)
-    problem = Problem(likelihood, *templates, priors, {"A_lens": 1, "T_dust": 19.6})
+    problem = Problem(likelihood, BModeSpectra(*templates), priors, {"A_lens": 1, "T_dust": 19.6})
     samples = sample_posterior(problem, rng=np.random.default_rng(0), effective_size=2500)
     assert samples.summary().limit_95 == pytest.approx(0.074, abs=0.004)
 
@@ -65,7 +65,7 @@ def ideal_data(sky, template_share=0.0):
     noise = [channel.sky_noise(ell[-1]) for channel in channels]
     template_cl = template_share * CMB.lensing_bb if template_share else None
     if template_share:
-        channels, noise = (*channels, Channel("template", None)), [*noise, 0 * ell]
+        channels, noise = (*channels, Channel("template", None, kind="template")), [*noise, 0 * ell]
     modes = (2 * ell + 1) * ((ell >= EDGES[:-1, None]) & (ell < EDGES[1:, None]))
     window, (a, b) = modes / modes.sum(axis=1, keepdims=True), np.triu_indices(len(channels))
     fields = field_amplitudes(channels, sky, template_cl, ell[-1])
@@ -75,7 +75,8 @@ def ideal_data(sky, template_share=0.0):
     covariance = np.einsum("pqk,kl->pkql", blocks, np.diag(10 / modes.sum(axis=1)))
     windows = np.broadcast_to(window, (a.size, *window.shape))
     flat = covariance.reshape(a.size * len(window), -1)
-    return Bandpowers(channels, window @ ell, signal[a, b], windows, flat, template_cl)
+    keys = pair_keys(b_fields([channel.name for channel in channels]))
+    return Bandpowers(channels, keys, window @ ell, signal[a, b], windows, flat, template_cl)
 
 
 def test_the_fiducial_fields_have_the_models_spectra():
@@ -106,7 +107,7 @@ def test_the_forecast_is_the_likelihoods_fisher_error():
 def test_importance_sampling_matches_a_grid_through_the_moments_funnel():
     likelihood = GaussianLikelihood(ideal_data(FIDUCIAL).select(["093", "145", "280"], lmax=130))
     priors = {"r": uniform(-0.1, 0.2), "B_dust": uniform(0, 10), "gamma_dust": uniform(-4, 2)}
-    problem = Problem(likelihood, CMB.tensor_bb, CMB.lensing_bb, priors, FIDUCIAL)
+    problem = Problem(likelihood, CMB, priors, FIDUCIAL)
     r, density = np.linspace(-0.02, 0.015, 141), 0
     for gamma in np.linspace(-4, -2, 41)[:-1] + 0.025:
         # The model is linear in r and B_dust, and B_dust is integrated over its logarithm.

@@ -9,13 +9,17 @@ from getdist import loadMCSamples
 
 import bilc
 from bilc.core.cmb import FIDUCIAL_COSMOLOGY
-from bilc.runs.blind.sampling import gibbs_samples
-from bilc.runs.blind.settings import run_settings
+from bilc.runs.blind import BlindSettings, gibbs_samples
+from bilc.runs.run_file import Run
 
 ILC, TEMPLATES, LIKELIHOOD = (
     f"cobaya_plugins.{n}" for n in ("BayesianILC", "BModeTemplates", "BlackwellRao")
 )
 SPECTRA = bilc.fiducial_spectra()
+
+
+def run_settings(info):
+    return Run(info).settings(BlindSettings)
 
 
 def model_of(info):

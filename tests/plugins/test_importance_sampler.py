@@ -7,8 +7,8 @@ from cobaya.log import LoggedError
 from getdist import loadMCSamples
 from sizes import shortened
 
+from bilc.core.components import FIDUCIAL
 from bilc.io.yaml_file import read_yaml, write_yaml
-from bilc.parametric.foregrounds import FIDUCIAL
 
 SAMPLER = "cobaya_plugins.ImportanceSampler"
 

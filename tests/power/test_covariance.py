@@ -6,10 +6,11 @@ from bilc.core.instrument import Channel
 from bilc.core.maps import ChannelMap
 from bilc.core.seds import Bandpass
 from bilc.power.analytic_covariance import AnalyticCovariance
-from bilc.power.estimator import Estimator
+from bilc.power.estimator import BandpowerEstimator
 from bilc.power.noise import noise_model
 from bilc.power.simulated_covariance import FiducialSimulator, sample_covariance
 from bilc.power.weights import apodised_weights
+from bilc.sphere.grid import healpix_grid
 from bilc.support.errors import InputError
 
 N_SIMULATION = 250
@@ -20,8 +21,13 @@ def layout(weights, bins, hits, n_splits):
         Channel("a", Bandpass.tophat(90), 60, 3.0, knee=30, knee_slope=-2.5),
         Channel("b", Bandpass.tophat(150), 20, 5.0),
     ]
-    items = [ChannelMap(c, np.array, 64, n, False, hits) for c, n in zip(channels, n_splits)]
-    estimator = Estimator(weights, bins, np.array([item.transfer(bins.lmax) for item in items]))
+    items = [
+        ChannelMap(c, np.array, healpix_grid(64), n, False, hits)
+        for c, n in zip(channels, n_splits)
+    ]
+    estimator = BandpowerEstimator(
+        weights, bins, np.array([item.transfer(bins.lmax) for item in items])
+    )
     return estimator, noise_model(items, estimator)
 
 

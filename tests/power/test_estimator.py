@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from bilc.core.cmb import fiducial_spectra
-from bilc.power.apodisation import apodise
 from bilc.power.coupling import pure_noise_spectra
-from bilc.power.estimator import Bins, Estimator
+from bilc.power.estimator import BandpowerEstimator, Bins
 from bilc.power.weights import PixelWeights, apodised_weights
 from bilc.sphere.beams import gaussian_beam
 from bilc.sphere.draws import gaussian_alm
 from bilc.sphere.grid import healpix_grid
 from bilc.sphere.harmonics import cross_spectra, scale
+from bilc.sphere.masks import apodise
 from bilc.support.errors import InputError
 
 # NaMaster 2.7 on `two_maps`, through benchmarks/cross_spectra_namaster.py with 3 iterations:
@@ -35,7 +35,7 @@ def two_maps(lmax):
 
 def test_bandpowers_and_windows_match_namaster(weights, bins):
     maps, beams = two_maps(bins.lmax)
-    estimator = Estimator(weights, bins, beams)
+    estimator = BandpowerEstimator(weights, bins, beams)
     values, _ = estimator.bandpowers(list(estimator.pure_b(maps[:, None])))
     lensing = estimator.windows @ fiducial_spectra().lensing_bb[: bins.lmax + 1]
     np.testing.assert_allclose(values, NAMASTER_VALUES, rtol=5e-4)  # error bars are about 10%
@@ -44,13 +44,13 @@ def test_bandpowers_and_windows_match_namaster(weights, bins):
 
 def test_e_modes_do_not_leak_unless_the_edge_is_hard(weights, bins, hits):
     flat, rng = np.ones((1, bins.lmax + 1)), np.random.default_rng(0)
-    assert Estimator(weights, bins, flat).leakage(64, rng=rng).max() < 1e-3
+    assert BandpowerEstimator(weights, bins, flat).leakage(64, rng=rng).max() < 1e-3
     hard = PixelWeights.from_map((hits > 0.2).astype(float))
-    assert Estimator(hard, bins, flat).leakage(64, rng=rng).max() > 1
+    assert BandpowerEstimator(hard, bins, flat).leakage(64, rng=rng).max() > 1
 
 
 def test_pixels_outside_the_mask_are_never_read(weights, bins, hits):
-    estimator = Estimator(weights, bins, np.ones((1, bins.lmax + 1)))
+    estimator = BandpowerEstimator(weights, bins, np.ones((1, bins.lmax + 1)))
     maps = np.random.default_rng(0).standard_normal((2, hits.size))
     spoiled = np.where(hits > 0, maps, np.nan)
     np.testing.assert_array_equal(estimator.pure_b(maps), estimator.pure_b(spoiled))
@@ -58,7 +58,7 @@ def test_pixels_outside_the_mask_are_never_read(weights, bins, hits):
 
 def test_the_full_sky_gives_the_binned_spectrum(bins):
     everywhere = apodised_weights(np.ones(12), np.ones(12), 10)
-    estimator = Estimator(everywhere, bins, np.ones((1, bins.lmax + 1)))
+    estimator = BandpowerEstimator(everywhere, bins, np.ones((1, bins.lmax + 1)))
     b_modes = gaussian_alm(np.ones(bins.lmax + 1), rng=np.random.default_rng(0))
     maps = healpix_grid(128).synthesis(np.array([[0 * b_modes, b_modes]]), 2)
     ell = np.arange(bins.lmax + 1)
@@ -68,7 +68,7 @@ def test_the_full_sky_gives_the_binned_spectrum(bins):
 
 
 def test_unlike_splits_leave_out_the_noise(weights, bins):
-    estimator = Estimator(weights, bins, np.ones((2, bins.lmax + 1)))
+    estimator = BandpowerEstimator(weights, bins, np.ones((2, bins.lmax + 1)))
     alm = gaussian_alm(np.ones(bins.lmax + 1), rng=np.random.default_rng(0))
     one_noisy_split = np.array([alm, 0 * alm, 0 * alm])
     signal, noise = estimator.bandpowers([one_noisy_split, one_noisy_split])
@@ -80,7 +80,7 @@ def test_unlike_splits_leave_out_the_noise(weights, bins):
 def test_even_noise_couples_like_the_signal(weights, bins):
     cl = 1 + (np.maximum(np.arange(bins.lmax + 1), 2) / 30) ** -2.5
     (predicted,) = pure_noise_spectra(weights.alm, np.ones(12 * 64**2), cl[None])
-    coupling = Estimator(weights, bins, np.ones((1, bins.lmax + 1))).coupling
+    coupling = BandpowerEstimator(weights, bins, np.ones((1, bins.lmax + 1))).coupling
     np.testing.assert_allclose(predicted[5:80], (coupling @ cl)[5:80], rtol=1e-3)
 
 

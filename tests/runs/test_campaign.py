@@ -13,6 +13,7 @@ from bilc.campaign.file import read_campaign
 from bilc.campaign.outcome import Outcome, load_outcome
 from bilc.campaign.run import run_campaign
 from bilc.campaign.table import summary_row
+from bilc.cli.campaign import campaign_command
 from bilc.inference.posterior import Summary
 
 CAMPAIGN = """
@@ -42,7 +43,7 @@ def results(folder):
 
 def test_killed_and_mpi_campaigns_match_a_serial_one(tmp_path, repository, command):
     path = write_campaign(tmp_path, repository)
-    table = run_campaign(read_campaign(path), tmp_path / "serial", workers=1)
+    table = campaign_command(path, tmp_path / "serial", None, workers=1, pdf=False)
     wanted = results(tmp_path / "serial")
     assert len(set(wanted)) == 9 and wanted.count(None) == 1
     assert "=$\\frac_/.." in table

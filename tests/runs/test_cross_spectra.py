@@ -9,24 +9,23 @@ from cobaya.log import LoggedError
 from cobaya.model import get_model
 
 import bilc
-from bilc.campaign.spectra import realise
+from bilc.campaign import spectra
+from bilc.cli import main
 from bilc.cli.forecast import forecast_command
 from bilc.cli.spectra import spectra_command
 from bilc.core.cmb import fiducial_spectra
+from bilc.core.components import FIDUCIAL
 from bilc.core.seds import cmb_sed
 from bilc.io.fits_writer import write_map
 from bilc.io.observation_writer import write_observation
-from bilc.io.table_writer import write_columns
 from bilc.io.yaml_file import read_yaml, write_yaml
-from bilc.parametric.foregrounds import FIDUCIAL
 from bilc.plots.spectra import plot_run
 from bilc.plots.spectra_campaign import campaign_figures
-from bilc.runs.run_file import overridden
-from bilc.runs.spectra.forecast import forecast
-from bilc.runs.spectra.likelihood import build_likelihood
-from bilc.runs.spectra.measurement import estimate_spectra, measured_spectra
-from bilc.runs.spectra.settings import run_settings
-from bilc.runs.spectra.sky import SimulatedSky
+from bilc.runs.forecast import forecast
+from bilc.runs.parametric import build_likelihood, run_problem
+from bilc.runs.run_file import Run, overridden
+from bilc.runs.spectra import estimate_spectra
+from bilc.runs.spectra_settings import CrossSpectraSettings
 from bilc.simulation.footprint import sat_hits
 from bilc.support.errors import InputError
 
@@ -45,6 +44,14 @@ def small_run(name="so_r", **options):
 
 def with_options(**options):
     return small_run() | {"likelihood": {PLUGIN: options}}
+
+
+def run_settings(run):
+    return Run(run).settings(CrossSpectraSettings)
+
+
+def realise(run, number):
+    return spectra.realise(Run(run), number)
 
 
 def chi2(run):
@@ -85,23 +92,37 @@ def test_files_and_cobaya_give_the_simulations_chi_square(tmp_path, form):
     assert cobaya_chi2(from_files) == pytest.approx(chi2(run), rel=1e-8)
 
 
-def test_a_users_maps_and_template_give_the_simulations_spectra(tmp_path):
-    settings = run_settings(small_run("so_delensed", spectra={"residual_lensing": 0.5}))
-    expected, maps = measured_spectra(settings).data, SimulatedSky(settings).maps()
-    write_observation(tmp_path / "maps.yaml", replace(maps, channel_maps=maps.channel_maps[:-1]))
-    ((q, u),) = maps.channel_maps[-1].load()
-    write_map(tmp_path / "t.fits", {"Q": q, "U": u}, frame="C")
-    cl = expected.template_cl
-    write_columns(tmp_path / "t.txt", {"l": np.arange(cl.size), "C_l": cl})
-    run = with_options(
-        observation=str(tmp_path / "maps.yaml"),
-        template={"map": str(tmp_path / "t.fits"), "spectrum": str(tmp_path / "t.txt")},
-        spectra=BINS | {"residual_lensing": 0.5},
-    )
-    found, variance = measured_spectra(run_settings(run)).data, np.diag(expected.covariance)
-    assert found.names == expected.names and len(found.values) == 28
-    assert np.abs((found.values - expected.values).ravel() / variance**0.5).max() < 0.01
-    np.testing.assert_allclose(np.diag(found.covariance), variance, rtol=0.01)
+def test_simulated_files_give_the_r_of_the_simulation_block(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    simulated = small_run("so_delensed")
+    write_yaml(tmp_path / "run.yaml", simulated)
+    assert main(["simulate", "run.yaml", "-o", "maps"]) == 0
+    assert main(["template", "maps/lensing/template.yaml", "-o", "template.fits"]) == 0
+    template = {"map": "template.fits", "spectrum": "template.spectrum.txt"}
+    options = {"observation": "maps/observation.yaml", "template": template, "spectra": BINS}
+    results = []
+    for run in (simulated, simulated | {"likelihood": {PLUGIN: options}}):
+        likelihood = build_likelihood(run_settings(run))
+        assert len(likelihood.data.values) == 28
+        problem = run_problem(Run(run), likelihood).with_fixed({"gamma_dust": -3, "gamma_sync": -3})
+        best = problem.best_fit()
+        place = problem.names.index("r")
+        results.append((best[place], problem.covariance(best)[place, place] ** 0.5))
+    (wanted, sigma), (found, found_sigma) = results
+    assert found == pytest.approx(wanted, abs=0.01 * sigma)
+    assert found_sigma == pytest.approx(sigma, rel=0.01)
+
+
+def test_a_template_given_as_a_channel_without_a_band():
+    maps = run_settings(small_run("so_delensed")).maps()
+    wanted = estimate_spectra(maps, **BINS, residual_lensing=0.5).data
+    (qu,) = maps.channel_maps[-1].load()
+    plain = bilc.Maps.from_arrays([qu], [bilc.Channel("mine", None)], pixel_window=False)
+    maps = replace(maps, channel_maps=maps.channel_maps[:-1] + plain.channel_maps)
+    found = estimate_spectra(maps, wanted.template_cl, **BINS, residual_lensing=0.5).data
+    np.testing.assert_allclose(found.covariance, wanted.covariance, rtol=1e-5)
+    with pytest.raises(InputError, match="come with its spectrum"):
+        estimate_spectra(maps, **BINS)
 
 
 def test_a_campaign_with_the_template_has_smaller_errors_and_draws_its_figures(tmp_path):
@@ -123,12 +144,12 @@ def test_a_campaign_with_the_template_has_smaller_errors_and_draws_its_figures(t
 
 def test_the_plot_reports_the_chi_square(tmp_path):
     run = small_run(bands=["093", "145"])
-    assert f"{chi2(run):.1f}" in plot_run(run, POINT, tmp_path)
+    assert f"{chi2(run):.1f}" in plot_run(Run(run), POINT, tmp_path)
     assert {path.name for path in tmp_path.iterdir()} == {"spectra.png", "residuals.png"}
 
 
 def test_the_simulated_covariance_is_near_the_analytic_one():
-    maps = SimulatedSky(run_settings(small_run())).maps()
+    maps = run_settings(small_run()).maps()
     maps = replace(maps, channel_maps=maps.channel_maps[2:3])
     variances = [
         np.diag(estimate_spectra(maps, **run["likelihood"][PLUGIN]["spectra"]).data.covariance)
@@ -235,7 +256,7 @@ def changed_band(maps, place, factor):
 
 
 def test_a_band_in_the_wrong_units_is_refused(tmp_path):
-    maps = SimulatedSky(run_settings(small_run())).maps()
+    maps = run_settings(small_run()).maps()
     write_observation(tmp_path / "maps.yaml", changed_band(maps, 4, cmb_sed(225.0)))
     options = {"observation": str(tmp_path / "maps.yaml"), "spectra": BINS}
     with pytest.raises(bilc.UntrustworthyError, match="no sky of the model fits"):

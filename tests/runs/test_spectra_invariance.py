@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import bilc
+from bilc.core.components import FIDUCIAL
 from bilc.core.seds import cmb_sed
 from bilc.io.yaml_file import read_yaml, write_yaml
-from bilc.parametric.foregrounds import FIDUCIAL
 
 SKY = {"instrument": "so_sat_goal", "sky": "gaussian", "r": 0.02, "sky_lmax": 128, "splits": 2}
 

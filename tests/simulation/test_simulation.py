@@ -33,7 +33,7 @@ def test_noise_has_the_stated_depth_in_every_part_of_the_sky():
 
 def test_a_change_of_sky_keeps_the_cmb_and_the_noise():
     first, second = (simulation(sky=sky) for sky in ("none", "embedded"))
-    maps = [s.observe(s.cmb(), None).channel_maps[0] for s in (first, second)]
+    maps = [s.maps().channel_maps[0] for s in (first, second)]
     difference = analyse(maps[1].load()[0] - maps[0].load()[0], 2, 32)
     wanted = cross_spectra(second.foregrounds()[0])[1, 1, 2:33] * maps[0].transfer(32)[2:] ** 2
     assert np.allclose(cross_spectra(difference)[1, 1, 2:], wanted, rtol=0.01)

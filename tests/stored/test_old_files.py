@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 import bilc
-from bilc.campaign import run
-from bilc.campaign.file import read_campaign
+from bilc.cli import main
+from bilc.core.components import FIDUCIAL
 from bilc.io.store import FORMAT_VERSION
-from bilc.parametric.foregrounds import FIDUCIAL
+from bilc.io.template_file import TemplateFiles, with_template
+from bilc.support.settings import paths_relative_to
 
 CL = 1e-3 / np.maximum(np.arange(200.0), 1) ** 2
 
@@ -30,12 +31,42 @@ def test_samples_and_spectra_give_the_values_that_they_gave(folder):
     assert likelihood.chi2(FIDUCIAL, CL) == pytest.approx(values["spectra"])
 
 
-def test_a_later_version_reports_a_campaign_but_does_not_add_to_it(folder, monkeypatch):
-    monkeypatch.setattr(run, "package_versions", lambda: {"bilc": "99"})
-    table = folder / "campaign/summary.csv"
-    before = table.read_text().splitlines()
-    table.unlink()
-    run.run_campaign(read_campaign(folder / "run.yaml", 1), folder / "campaign")
-    assert table.read_text().splitlines() == before
-    with pytest.raises(bilc.InputError, match="was begun with bilc"):
-        run.run_campaign(read_campaign(folder / "run.yaml", 2), folder / "campaign")
+def test_maps_and_their_observation_file_open_whole(folder):
+    values = json.loads((folder / "values.json").read_text())
+    maps = bilc.read_observation(folder / "maps/observation.yaml")
+    assert maps.mask.mean() == pytest.approx(values["fsky"])
+    for item, wanted in zip(maps.channel_maps, values["maps"], strict=True):
+        found = {
+            "name": item.channel.name,
+            "rms": item.load().std(),
+            "first": item.load()[1, 1, 5],
+            "noise": item.sky_noise(8)[8],
+            "transfer": item.transfer(8)[8],
+            "hits": item.hits[7],
+            "rj": item.channel.band.weights.sum(),
+        }
+        assert found == pytest.approx(wanted)
+
+
+def test_a_template_opens_with_its_spectrum(folder):
+    wanted = json.loads((folder / "values.json").read_text())["template"]
+    with paths_relative_to(folder):
+        files = TemplateFiles(map="template.fits", spectrum="template.spectrum.txt")
+    item = with_template(bilc.simulate_maps(r=0, seed=0, nside=8, frame="C"), files).channel_maps[
+        -1
+    ]
+    assert item.load().std() == pytest.approx(wanted["rms"])
+    assert item.spectrum.under(np.ones(12))[40] == pytest.approx(wanted["cl"])
+
+
+@pytest.mark.parametrize("prefix", ["", "spectra_"])
+def test_a_later_version_reports_a_campaign_but_does_not_add_to_it(folder, prefix, capsys):
+    run, output = folder / f"{prefix}run.yaml", folder / f"{prefix}campaign"
+    before = (output / "summary.csv").read_text()
+    (output / "summary.csv").unlink()
+    assert main(["campaign", str(run), "-o", str(output), "-n", "1"]) == 0
+    assert (output / "summary.csv").read_text() == before
+    assert main(["campaign", str(run), "-o", str(output), "-n", "2"]) == 1
+    assert "was begun with bilc 0.1.0" in capsys.readouterr().err
+    run.write_text(run.read_text().replace("r: 0.05", "r: 0.04"))
+    assert main(["campaign", str(run), "-o", str(output), "-n", "1"]) == 1

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from bilc.core.components import FIDUCIAL
 from bilc.core.presets import DEPTH_FSKY
 from bilc.io.channels import load_instrument
 from bilc.parametric.fisher import sigma_r
-from bilc.parametric.foregrounds import FIDUCIAL
 from bilc.support.errors import InputError
 
 _RECOMBINATION_EDGES = np.arange(32, 303, 10)

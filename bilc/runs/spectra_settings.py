@@ -1,0 +1,83 @@
+"""The options of `CrossSpectra`. docs/cross-spectra.md defines the keys."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Annotated, Literal, Self
+
+from pydantic import BeforeValidator, NonNegativeFloat, model_validator
+
+from bilc.core.lensing_cuts import DEFAULT_LMAX
+from bilc.core.maps import Maps
+from bilc.io.observation import channel_count
+from bilc.io.template_file import TemplateFiles, with_template
+from bilc.power.settings import SpectraSettings
+from bilc.power.survey import require_resolution
+from bilc.runs.sources import MapSource
+from bilc.runs.template import simulated_template
+from bilc.simulation.settings import DelensingSettings
+from bilc.simulation.survey import Simulation
+from bilc.support.fingerprint import fingerprint
+from bilc.support.settings import InputPath
+
+
+class CrossSpectraSettings(MapSource):
+    plugin = "CrossSpectra"
+    data: InputPath | None = None
+    noise: InputPath | None = None
+    fiducial: InputPath | None = None
+    template: TemplateFiles | None = None
+    lensing: Literal["remapped", "gaussian"] = "remapped"
+    delensing: DelensingSettings | None = None
+    # cobaya records an empty block as none, and the fingerprint must not change with that.
+    spectra: Annotated[SpectraSettings | None, BeforeValidator(lambda block: block or None)] = None
+    form: Literal["gaussian", "hl"] = "gaussian"
+    moments: bool = True
+    check_fit: bool = True
+    bands: tuple[str, ...] | None = None
+    lmin: NonNegativeFloat | None = None
+    lmax: NonNegativeFloat | None = None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if [self.data, self.observation, self.simulation].count(None) != 2:
+            raise ValueError("give exactly one of data, observation and simulation")
+        needs = {"noise": "data", "fiducial": "data", "template": "observation"}
+        for option, source in (needs | {"delensing": "simulation"}).items():
+            if getattr(self, option) is not None and getattr(self, source) is None:
+                raise ValueError(f"{option} goes with {source}")
+        if self.data and self.spectra:
+            raise ValueError("spectra goes with maps; cut a SACC file with bands, lmin and lmax")
+        if self.data and self.form == "hl" and not (self.noise and self.fiducial):
+            raise ValueError("form: hl needs the SACC files noise and fiducial")
+        if self.simulation and self.delensing:
+            if self.lensing != "remapped":
+                raise ValueError("delensing needs lensing: remapped")
+            if self.simulation.frame != "C":
+                raise ValueError("delensing needs a simulation with frame: equatorial")
+        if self.observation:
+            self.estimation.require_size(channel_count(self.observation) + bool(self.template))
+        return self
+
+    @property
+    def estimation(self) -> SpectraSettings:
+        return self.spectra or SpectraSettings()
+
+    def simulator(self) -> Simulation:
+        lmax = self.delensing.lmax if self.delensing else DEFAULT_LMAX
+        return replace(
+            super().simulator(), lensing_lmax=None if self.lensing == "gaussian" else lmax
+        )
+
+    def maps(self) -> Maps:
+        """The bands, and the lensing template if there is one."""
+        if self.delensing:
+            simulator = self.simulator()
+            template = simulated_template(self.delensing, simulator.lensed_sky)
+            return simulator.maps().with_channels(template)
+        maps = self.read(partial(require_resolution, bins=self.estimation.bins))
+        return with_template(maps, self.template) if self.template else maps
+
+    def maps_fingerprint(self) -> str:
+        """A hash of all that decides the measured spectra."""
+        simulated = (self.simulation, self.lensing, self.delensing)
+        return fingerprint(self.content(), self.template, simulated, self.estimation)
