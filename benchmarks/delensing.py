@@ -38,7 +38,7 @@ def rows() -> Iterator[Row]:
 
     def realise() -> None:
         maps = survey.maps(LensedSky(Streams(1), LMAX))
-        make_template(maps, survey.tracer_spectra(), survey.field_hits(), **survey.options)
+        make_template(maps, survey.tracer_spectra(), survey.field_hits(), **survey.settings.options)
 
     yardstick = cpu_seconds(transform, 3)
     scaled = yardstick / PEER_YARDSTICK

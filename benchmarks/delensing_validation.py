@@ -21,10 +21,10 @@ from bilc.delensing.estimators import QuadraticEstimator, cmb_matrix, quadratic_
 from bilc.delensing.filters import design_reconstruction, design_template
 from bilc.delensing.harmonic_input import cmb_harmonics
 from bilc.delensing.plan import TemplatePlan
-from bilc.delensing.prediction import band_ratio, predict_spectra, removed_power
 from bilc.delensing.response import response, variance
+from bilc.delensing.template import band_ratio, predict_spectra, removed_power
 from bilc.io.table_writer import write_csv
-from bilc.plots.template import draw_template_maps
+from bilc.plots.spectra_campaign import draw_template_maps
 from bilc.simulation.lensing import LensedSky
 from bilc.simulation.lensing_survey import LensingSurvey
 from bilc.simulation.settings import DelensingSettings

@@ -5,7 +5,7 @@ import numpy as np
 from bilc.core.lensing_cuts import TemplateOptions
 from bilc.delensing.filters import TemplateFilters
 from bilc.delensing.plan import TemplatePlan, plan_template
-from bilc.delensing.prediction import predict_spectra
+from bilc.delensing.template import predict_spectra
 from bilc.runs.template import simulated_template
 from bilc.simulation.lensing import LensedSky
 from bilc.simulation.lensing_survey import LensingSurvey
@@ -18,7 +18,7 @@ from bilc.support.types import Complexes, Reals
 def planned(settings: DelensingSettings) -> TemplatePlan:
     """The footprint and the filters that `make_template` uses for a simulated survey."""
     survey = LensingSurvey(settings)
-    maps, options = survey.maps(LensedSky(Streams(0), settings.lmax)), survey.options
+    maps, options = survey.maps(LensedSky(Streams(0), settings.lmax)), survey.settings.options
     return plan_template(
         maps, survey.tracer_spectra(), survey.field_hits(), TemplateOptions(**options)
     )

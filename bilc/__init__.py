@@ -20,7 +20,7 @@ _HOMES = {
     "cleaned_b_map": "ilc.methods",
     "estimate_spectra": "runs.spectra",
     "fiducial_spectra": "core.cmb",
-    "forecast": "runs.forecast",
+    "forecast": "runs.parametric",
     "load_instrument": "io.channels",
     "load_samples": "runs.blind",
     "make_template": "runs.template",

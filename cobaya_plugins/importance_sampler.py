@@ -10,6 +10,7 @@ from pydantic import PositiveInt
 from bilc.inference.reweighting import reweighted_samples
 from bilc.support.errors import InputError
 from bilc.support.settings import Settings, parse
+from bilc.support.types import Reals
 from cobaya_plugins.base import user_input
 from cobaya_plugins.cross_spectra import CrossSpectra
 
@@ -42,12 +43,14 @@ class ImportanceSampler(Sampler):
 
     def run(self) -> None:
         order = [self._problem.names.index(name) for name in self.model.prior.params]
+
+        def evaluate(point: Reals) -> tuple[float, Any]:
+            result = self.model.logposterior(point[order])
+            return result.logpost, result
+
         with user_input("ImportanceSampler"):
             points, weights, results = reweighted_samples(
-                self._problem,
-                lambda point: self.model.logposterior(point[order]),
-                self._size,
-                rng=self.random_state,
+                self._problem, evaluate, self._size, rng=self.random_state
             )
         for point, weight, result in zip(points[:, order], weights, results):
             self.collection.add(point, logpost=result, weight=weight)

@@ -13,7 +13,6 @@ from bilc.simulation.survey import Simulation
 from bilc.sphere.beams import gaussian_beam
 from bilc.sphere.grid import healpix_grid
 from bilc.sphere.harmonics import cross_spectra, from_modes, resize, scale
-from bilc.support.errors import UntrustworthyError
 from bilc.support.types import Reals
 
 _MAP_NSIDE, _MAP_FWHM_ARCMIN = 16, 540
@@ -21,16 +20,12 @@ _MAP_NSIDE, _MAP_FWHM_ARCMIN = 16, 540
 SETTINGS = BlindSettings
 
 
-def realise(run: Run, realisation: int) -> Outcome:
+def realise(run: Run, settings: BlindSettings, first: bool) -> Outcome:
     """Simulate and analyse one realisation of a run file, without a chain."""
-    settings, priors = run.settings(BlindSettings).later(realisation), run.priors()
     cmb, simulation = load_templates(run.settings(TheorySettings)), settings.simulator()
     sky = simulation.settings
-    try:
-        samples = sample(settings, settings.maps())
-    except UntrustworthyError as error:
-        return Outcome(sky.r, None, refusal=str(error))
-    posterior = grid_posterior(samples.likelihood, cmb, priors)
+    samples = sample(settings, settings.maps())
+    posterior = grid_posterior(samples.likelihood, cmb, run.priors())
     extras = {"A_lens": posterior.mean("A_lens")}
     if "has_layer" in samples.diagnostics:
         extras["second_layer"] = float(samples.diagnostics["has_layer"])
@@ -44,7 +39,7 @@ def realise(run: Run, realisation: int) -> Outcome:
         }
     arrays = {"r": posterior.r, "density": posterior.r_density, "sliced": posterior.sliced_r()}
     arrays |= _against_truth(samples, simulation)
-    if realisation == 0:
+    if first:
         cl = samples.pooled_cl
         arrays |= {
             "a_lens": posterior.a_lens,

@@ -12,7 +12,7 @@ from bilc.campaign.outcome import Outcome
 from bilc.io.yaml_file import read_yaml
 from bilc.runs.run_file import ROUTES, Run
 from bilc.runs.theory import TheorySettings
-from bilc.support.errors import InputError
+from bilc.support.errors import InputError, UntrustworthyError
 from bilc.support.fingerprint import fingerprint
 from bilc.support.limits import MAX_REALISATIONS
 from bilc.support.settings import InputPath, Settings, parse, paths_relative_to
@@ -68,7 +68,11 @@ class Case:
         return import_module(f"bilc.campaign.{self.route}")
 
     def realise(self, realisation: int) -> Outcome:
-        return self._module.realise(self.run, realisation)
+        settings = self.run.settings(self._module.SETTINGS).later(realisation)
+        try:
+            return self._module.realise(self.run, settings, first=realisation == 0)
+        except UntrustworthyError as error:
+            return Outcome(settings.simulation.r, None, str(error))
 
     def fingerprint(self) -> str:
         """Checks the settings too, so that no campaign starts on a misspelt one."""

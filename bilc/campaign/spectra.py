@@ -12,7 +12,7 @@ from bilc.runs.run_file import Run
 from bilc.runs.spectra import measure, survey_of
 from bilc.runs.spectra_settings import CrossSpectraSettings
 from bilc.sphere.resolution import analyse, regrade
-from bilc.support.errors import InputError, UntrustworthyError
+from bilc.support.errors import InputError
 from bilc.support.fingerprint import fingerprint
 from bilc.support.memory import remembered
 from bilc.support.types import Array
@@ -21,27 +21,23 @@ SETTINGS = CrossSpectraSettings
 _FIGURE_LMAX, _FIGURE_NSIDE = 128, 128
 
 
-def realise(run: Run, realisation: int) -> Outcome:
+def realise(run: Run, settings: CrossSpectraSettings, first: bool) -> Outcome:
     """Simulate and analyse one realisation of a run file, without a chain."""
-    settings = run.settings(CrossSpectraSettings).later(realisation)
     simulation, estimation = settings.simulator(), settings.estimation
     if estimation.covariance == "simulations" and estimation.fiducial is None:
         raise InputError(
             "a campaign with `covariance: simulations` needs a `fiducial:` sky, "
             "or every realisation would run its own simulations"
         )
-    try:
-        key = settings.maps_fingerprint()  # cases that differ in their model share their spectra
-        measured = remembered("spectra", 16, key, lambda: measure(settings.maps(), estimation))
-        likelihood = likelihood_of(measured, settings)
-        problem = run_problem(run, likelihood)
-        samples = sample_posterior(problem, rng=simulation.streams("posterior"))
-    except UntrustworthyError as error:
-        return Outcome(simulation.settings.r, None, str(error))
+    key = settings.maps_fingerprint()  # cases that differ in their model share their spectra
+    measured = remembered("spectra", 16, key, lambda: measure(settings.maps(), estimation))
+    likelihood = likelihood_of(measured, settings)
+    problem = run_problem(run, likelihood)
+    samples = sample_posterior(problem, rng=simulation.streams("posterior"))
     extras = {"chi2": float(samples.chi2.min()), "n_data": float(likelihood.data.values.size)}
     averaged = ("A_lens", *(one.amplitude for one in COMPONENTS))
     extras |= {name: samples.mean(name) for name in averaged if name in samples.names}
-    arrays = _for_figures(settings, problem, samples) if realisation == 0 else {}
+    arrays = _for_figures(settings, problem, samples) if first else {}
     return Outcome(simulation.settings.r, samples.summary(), extras=extras, arrays=arrays)
 
 

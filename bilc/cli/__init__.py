@@ -6,7 +6,6 @@ import sys
 from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import Any
 
 from bilc.support.errors import InputError
 
@@ -21,12 +20,6 @@ _SIMULATION = {
     "splits": int,
 }
 _METHOD = {"lmax": int, "method": str, "chains": int, "steps": int, "seed": int}
-
-
-class _Change(argparse.Action):
-    def __call__(self, parser: Any, namespace: Any, value: Any, option: Any = None) -> None:
-        key = option.removeprefix("--").replace("-", "_")
-        namespace.changes = {**namespace.changes, key: value}
 
 
 def parser() -> argparse.ArgumentParser:
@@ -49,14 +42,7 @@ def parser() -> argparse.ArgumentParser:
 
     def changes(added: argparse.ArgumentParser, options: dict[str, type]) -> None:
         for name, kind in options.items():
-            added.add_argument(
-                f"--{name}",
-                type=kind,
-                action=_Change,
-                dest="changes",
-                default={},
-                metavar=name.upper(),
-            )
+            added.add_argument(f"--{name}", type=kind, default=argparse.SUPPRESS)
         added.add_argument("-f", "--force", action="store_true", help="replace earlier output")
 
     added = command("examples", "write the example run files")

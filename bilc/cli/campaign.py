@@ -4,8 +4,8 @@ from importlib import import_module
 from pathlib import Path
 
 from bilc.campaign.file import read_campaign
+from bilc.campaign.outcome import as_text_table, summary_row
 from bilc.campaign.run import run_campaign
-from bilc.campaign.table import as_text_table, summary_row
 from bilc.io.table_writer import write_csv
 from bilc.plots.calibration import draw_calibration
 from bilc.plots.style import figure_suffix

@@ -1,6 +1,5 @@
 """`bilc clean`."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,7 @@ from bilc.runs.run_file import own_options, read_run
 from bilc.sphere.grid import nside_for
 
 
-def clean_command(source: Path, changes: Mapping[str, Any], output: Path, force: bool) -> str:
+def clean_command(source: Path, output: Path, force: bool, **changes: Any) -> str:
     """`source` is an observation file, or a run file that uses BayesianILC."""
 
     require_free(output / "samples.npz", force)
@@ -27,11 +26,8 @@ def clean_command(source: Path, changes: Mapping[str, Any], output: Path, force:
             frame=maps.frame,
             keywords={"LMAX": samples.lmax},
         )
-    save_samples(
-        output / "samples.npz",
-        samples,
-        own_options(run.entry(settings.plugin) or {}) | dict(changes),
-    )
+    options = own_options(run.entry(settings.plugin) or {}) | changes
+    save_samples(output / "samples.npz", samples, options)
     r_minus_1, effective = samples.convergence()
     lines = [
         f"Wrote samples.npz, b_mean.fits and b_std.fits to {output}",

@@ -1,6 +1,6 @@
 """`bilc forecast`."""
 
-from bilc.runs.forecast import forecast
+from bilc.runs.parametric import forecast
 
 _WIDE_SURVEY = 0.4  # the sky fraction from which the lowest multipoles can be measured
 

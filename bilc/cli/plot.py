@@ -12,13 +12,7 @@ from bilc.io.yaml_file import read_yaml
 from bilc.plots.samples import draw_posterior, draw_samples
 from bilc.plots.style import figure_suffix
 from bilc.plots.triangle import draw_triangle
-from bilc.runs.blind import (
-    BlindSettings,
-    StoredSamples,
-    load_samples,
-    r_posterior,
-    recorded_samples,
-)
+from bilc.runs import blind
 from bilc.runs.run_file import Run, read_run
 from bilc.support.errors import InputError
 
@@ -44,8 +38,8 @@ def plot_command(source: Path, output: Path | None, pdf: bool) -> str:
 
 def _plot_samples(path: Path, folder: Path) -> str:
 
-    samples = load_samples(path)
-    posterior = r_posterior(samples.likelihood)
+    samples = blind.load_samples(path)
+    posterior = blind.r_posterior(samples.likelihood)
     summary = posterior.summary()
     draw_posterior(posterior, folder / "r.png")
     draw_samples(samples, summary.peak, posterior.mean("A_lens"), folder)
@@ -80,9 +74,9 @@ def _plot_chain(prefix: Path, run_folders: tuple[Path, ...], folder: Path) -> st
 
 
 def _plot_blind_run(run: Run, best_fit: dict[str, float], folder: Path) -> None:
-    if stored := run.settings(StoredSamples).samples:
-        samples = load_samples(stored)
+    if stored := run.settings(blind.StoredSamples).samples:
+        samples = blind.load_samples(stored)
     else:
-        recorded = (run.entry(BlindSettings.plugin) or {})["fingerprint"]
-        samples = recorded_samples(recorded, lambda: run.settings(BlindSettings))
+        recorded = (run.entry(blind.BlindSettings.plugin) or {})["fingerprint"]
+        samples = blind.recorded_samples(recorded, lambda: run.settings(blind.BlindSettings))
     draw_samples(samples, best_fit["r"], best_fit.get("A_lens", 1.0), folder)

@@ -1,6 +1,5 @@
 """`bilc simulate`."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,7 @@ from bilc.simulation.lensing_survey import LensingSurvey
 from bilc.support.memory import keep_freed_memory
 
 
-def simulate_command(
-    run_file: Path | None, changes: Mapping[str, Any], output: Path, force: bool
-) -> str:
+def simulate_command(run_file: Path | None, output: Path, force: bool, **changes: Any) -> str:
     """`changes` override the run file's `simulation` block, if there is one."""
     path = output / "observation.yaml"
     require_free(path, force)
@@ -30,6 +27,8 @@ def simulate_command(
     if isinstance(settings, CrossSpectraSettings) and settings.delensing:
         survey, path = LensingSurvey(settings.delensing), output / "lensing/template.yaml"
         given = survey.maps(simulation.lensed_sky, healpix=True), survey.tracer_spectra()
-        write_template_inputs(path, *given, field_hits=survey.field_hits(), **survey.options)
+        write_template_inputs(
+            path, *given, field_hits=survey.field_hits(), **survey.settings.options
+        )
         words += f"\nWrote the maps and tracers for `bilc template {path}`"
     return words

@@ -21,7 +21,6 @@ FIDUCIAL_COSMOLOGY = {
     "ns": 0.9649,
     "mnu": 0.06,
 }
-FIDUCIAL_LMAX = 5120
 # CAMB's lensing BB can be 10-30% low at any l unless it is asked for this much.
 CAMB_MIN_LMAX = 1500
 CAMB_LENS_ACCURACY = 4
@@ -61,13 +60,13 @@ class CMBSpectra(BModeSpectra):
 
 @cache
 def fiducial_spectra() -> CMBSpectra:
-    """The shipped result of `camb_spectra({}, FIDUCIAL_LMAX)` with CAMB 2.1."""
+    """The shipped result of `camb_spectra({}, 5120)` with CAMB 2.1."""
     with (files("bilc.core") / "fiducial_spectra.npz").open("rb") as stream:
         return CMBSpectra(**{name: cl.astype(float) for name, cl in np.load(stream).items()})
 
 
-def camb_parameters(cosmology: Mapping[str, Any], lmax: int) -> Any:
-    """CAMB's parameters for the fiducial cosmology with the given changes."""
+def camb_spectra(cosmology: Mapping[str, Any], lmax: int) -> CMBSpectra:
+    """Run CAMB on the fiducial cosmology with the given changes, in CAMB's parameter names."""
     import camb
 
     values: dict[str, Any] = {**FIDUCIAL_COSMOLOGY, **cosmology}
@@ -81,16 +80,10 @@ def camb_parameters(cosmology: Mapping[str, Any], lmax: int) -> Any:
         "max_eta_k_tensor": 3000,
     }
     try:
-        return camb.set_params(r=1, WantTensors=True, **{**defaults, **values})
+        parameters = camb.set_params(r=1, WantTensors=True, **{**defaults, **values})
     except (camb.CAMBError, ValueError, TypeError) as error:
         raise InputError(f"cosmology: {error}") from error
-
-
-def camb_spectra(cosmology: Mapping[str, Any], lmax: int) -> CMBSpectra:
-    """Run CAMB on the fiducial cosmology with the given changes, in CAMB's parameter names."""
-    import camb
-
-    results = camb.get_results(camb_parameters(cosmology, lmax))
+    results = camb.get_results(parameters)
     options = {"lmax": lmax, "CMB_unit": "muK", "raw_cl": True}
     unlensed = results.get_unlensed_scalar_cls(**options).T
     lensed = results.get_lensed_scalar_cls(**options).T

@@ -53,11 +53,20 @@ class Cuts(Settings):
         return np.array([within(bounds, lmax) for bounds in ranges])
 
 
-class TemplateOptions(Settings):
-    """How a template is made. docs/delensing.md defines the keys."""
-
+class LensingScales(Settings):
     lmax: Annotated[int, Field(ge=512, le=MAX_LMAX)] = DEFAULT_LMAX
     cuts: Cuts = Cuts()
+
+    @model_validator(mode="after")
+    def _cuts_leave_modes(self) -> Self:
+        if self.lmax < self.cuts.lowest_lmax:
+            raise ValueError(f"these cuts need an lmax of {self.cuts.lowest_lmax} or more")
+        return self
+
+
+class TemplateOptions(LensingScales):
+    """How a template is made. docs/delensing.md defines the keys."""
+
     apodisation_deg: Annotated[float, Field(ge=1, le=30)] = APODISATION_DEG
     cosmology: dict[str, Any] = Field(default_factory=dict)
 

@@ -15,7 +15,7 @@ from bilc.sphere.grid import Grid, healpix_grid, nside_of
 from bilc.sphere.masks import combine_masks, unmasked
 from bilc.support.errors import InputError
 from bilc.support.limits import MAX_CHANNELS
-from bilc.support.types import Array, Bools, Reals
+from bilc.support.types import Array, Bools, Ints, Reals
 
 UNSEEN = -1.6375e30
 _WEAKEST_TRANSFER = 0.01
@@ -120,12 +120,8 @@ class Maps:
 
     def description(self) -> list:
         """All but the pixel values, as the key of work that several realisations can share."""
-        distinct = {id(item.hits): item.hits for item in self.channel_maps}
-        items = [
-            vars(item) | {"load": None, "hits": list(distinct).index(id(item.hits))}
-            for item in self.channel_maps
-        ]
-        return [self.mask, self.frame, list(distinct.values()), items]
+        items = [vars(item) | {"load": None, "hits": None} for item in self.channel_maps]
+        return [self.mask, self.frame, distinct_hits(self.channel_maps), items]
 
     def with_channels(self, *items: ChannelMap) -> "Maps":
         return replace(self, channel_maps=(*self.channel_maps, *items))
@@ -161,6 +157,12 @@ class Maps:
                 ChannelMap.from_array(channel, splits, pixel_window=pixel_window, hits=relative)
             )
         return cls(tuple(channel_maps), combine_masks(mask, *observed))
+
+
+def distinct_hits(items: Sequence[ChannelMap]) -> tuple[list[Reals], Ints]:
+    """The channels' hit maps without repeats, and which of them each channel has."""
+    found = {id(item.hits): np.ones(12) if item.hits is None else item.hits for item in items}
+    return list(found.values()), np.array([list(found).index(id(item.hits)) for item in items])
 
 
 def require_channel_count(count: int) -> None:

@@ -8,14 +8,12 @@ from bilc.core.lensing_cuts import TEMPLATE_LMAX, TemplateOptions
 from bilc.core.maps import ChannelMap, Maps
 from bilc.core.template_spectrum import LocalSpectrum, TemplateSpectrum
 from bilc.core.tracers import TracerSpectra
-from bilc.delensing.checks import require_correlations
 from bilc.delensing.coverage import Coverage
 from bilc.delensing.estimators import evaluate
 from bilc.delensing.filters import Reconstruction, TemplateFilters
-from bilc.delensing.harmonic_input import cmb_harmonics, tracer_harmonics
+from bilc.delensing.harmonic_input import cmb_harmonics, require_correlations, tracer_harmonics
 from bilc.delensing.plan import plan_template
-from bilc.delensing.prediction import band_ratio, removed_power
-from bilc.delensing.template import lensing_b_modes
+from bilc.delensing.template import band_ratio, lensing_b_modes, removed_power
 from bilc.sphere.grid import healpix_grid, nside_for
 from bilc.sphere.harmonics import cross_spectra, lmax_of, resize, scale
 from bilc.sphere.mixing import mix

@@ -13,7 +13,7 @@ from bilc.core.maps import ChannelMap, Maps
 from bilc.core.tracers import TracerSpectra
 from bilc.delensing.coverage import COVERAGE_NSIDE, Coverage, survey_coverage
 from bilc.delensing.filters import TemplateFilters, design_reconstruction, design_template
-from bilc.delensing.prediction import predict_spectra
+from bilc.delensing.template import predict_spectra
 from bilc.sphere.masks import unmasked
 from bilc.sphere.resolution import regrade
 from bilc.support.errors import InputError

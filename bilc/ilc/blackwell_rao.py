@@ -40,13 +40,6 @@ class Marginals:
         return (np.log(ratio) - ratio + 1) @ self.count / 2
 
 
-def log_density(cl: Reals, sky_cl: Reals, ell: int) -> Reals:
-    """The Blackwell-Rao density of one multipole at `cl`, from samples of the sky's power."""
-    half = ell + 0.5
-    kernels = (half - 1) * np.log(sky_cl) - half * sky_cl / cl[:, None]
-    return logsumexp(kernels, axis=1) - half * np.log(cl)
-
-
 def fit_marginals(cl: Reals, sky_cl: Reals, noise: Reals) -> Marginals:
     """From (..., n_l) samples that start at l = 2."""
     cl, sky_cl = cl.reshape(-1, noise.size), sky_cl.reshape(-1, noise.size)
@@ -57,7 +50,9 @@ def fit_marginals(cl: Reals, sky_cl: Reals, noise: Reals) -> Marginals:
         middle = np.median(points) + noise[i]
         variance = (points + noise[i]) / middle
         design = np.array([np.ones(points.size), -np.log(variance) / 2, -0.5 / variance])
-        density = log_density(points, sky_cl[:, i], i + 2)
+        half = i + 2.5  # l + 1/2, in the Blackwell-Rao sum over the sky's samples
+        kernels = (half - 1) * np.log(sky_cl[:, i]) - half * sky_cl[:, i] / points[:, None]
+        density = logsumexp(kernels, axis=1) - half * np.log(points)
         _, count, total = np.linalg.lstsq((design * weights).T, density * weights)[0]
         # Where noise dominates, the samples fix only the slope; the count then cannot pass 2l + 1.
         allowed = np.clip(count, 1, 1.2 * (2 * i + 5))

@@ -11,8 +11,8 @@ import numpy as np
 import scipy.linalg
 from scipy.special import gammainc, gammaincinv
 
-from bilc.ilc.convergence import convergence
 from bilc.ilc.marginalise import CoupledModes, IndependentModes
+from bilc.ilc.samples import convergence
 from bilc.sphere.harmonics import ell_of, mode_power
 from bilc.support.progress import progress
 from bilc.support.types import Ints, Reals

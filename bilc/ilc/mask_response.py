@@ -77,18 +77,16 @@ def geometry_of(data: HarmonicData, lmax: int, ee: Reals) -> Geometry:
     """The geometry up to `lmax`, for a CMB with the E-mode spectrum `ee`."""
 
     def compute() -> Geometry:
-        return _full_sky(data, lmax) if data.mask is None else _masked(data, data.mask, lmax, ee)
+        if data.mask is not None:
+            return _masked(data, data.mask, lmax, ee)
+        if data.noise_pattern is None:
+            return Geometry(lmax)
+        every_mode = np.eye(ell_of(2, lmax).size)
+        return Geometry(lmax, noise=_times_map(every_mode, data.noise_pattern, lmax)[1])
 
     # A campaign meets the same geometry again and again.
     key = (lmax, data.mask, data.noise_pattern, data.transfer, ee)
     return remembered("geometry", 4, key, compute)
-
-
-def _full_sky(data: HarmonicData, lmax: int) -> Geometry:
-    if data.noise_pattern is None:
-        return Geometry(lmax)
-    every_mode = np.eye(ell_of(2, lmax).size)
-    return Geometry(lmax, noise=_times_map(every_mode, data.noise_pattern, lmax)[1])
 
 
 def _masked(data: HarmonicData, mask: Bools, lmax: int, ee: Reals) -> Geometry:

@@ -1,15 +1,15 @@
 """Maps reduced to what the blind route reads: large-scale E and B modes, and their noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.optimize import nnls
 
 from bilc.core.hits import HITS_NSIDE, inverse_hits
-from bilc.core.maps import ChannelMap, Maps
-from bilc.ilc.split_noise import split_noise
+from bilc.core.maps import ChannelMap, Maps, distinct_hits
 from bilc.ilc.tuning import TUNING
 from bilc.sphere.grid import nside_of
-from bilc.sphere.harmonics import scale, to_modes
+from bilc.sphere.harmonics import cross_spectra, scale, to_modes
 from bilc.sphere.masks import combine_masks, unmasked, unmasked_on
 from bilc.sphere.resolution import analyse, regrade
 from bilc.support.errors import InputError
@@ -107,8 +107,8 @@ def _reach(item: ChannelMap, wanted: int) -> int:
 
 
 def _used_pixels(maps: Maps, nside: int) -> Bools | None:
-    distinct = {id(item.hits): item.hits for item in maps.channel_maps if item.hits is not None}
-    deep = [hits > TUNING.fewest_hits * hits[hits > 0].mean() for hits in distinct.values()]
+    distinct = distinct_hits(maps.channel_maps)[0]
+    deep = [hits > TUNING.fewest_hits * hits[hits > 0].mean() for hits in distinct]
     mask = combine_masks(maps.mask, combine_masks(*deep))
     used = None if mask is None else unmasked(mask, nside)
     return None if used is None or used.all() else used
@@ -148,3 +148,28 @@ def _typical_transfer(maps: Maps, shares: Reals, lmax: int, nside: int, masked: 
                 "mask they must agree to 20%: lower lmax, or smooth the maps to one beam"
             )
     return typical
+
+
+def split_noise(item: ChannelMap, alm: Complexes) -> Reals:
+    """A smooth N_l, white plus falling powers of l, fitted to the differences between splits."""
+    count = len(alm)
+    if count < 2:
+        raise InputError(f"{item.source}: give a depth, a noise spectrum or splits")
+    differences = (alm - alm.mean(axis=0)).reshape(2 * count, -1)
+    measured = np.trace(cross_spectra(differences))[2:] / (2 * count * (count - 1))
+    if not np.all(measured > 0):
+        raise InputError(f"{item.source}: the splits are identical, so they show no noise")
+    ell = np.maximum(np.arange(measured.size + 2.0), 2)
+    white = replace(item, channel=replace(item.channel, depth_uk_arcmin=1.0, knee=0.0))
+    shapes = white.sky_noise(ell.size - 1)[:, None] * ell[:, None] ** -np.arange(4.0)
+    shapes *= measured[-1] / shapes[-1, 0]
+    fitted = shapes[:, 0] * np.mean(measured / shapes[2:, 0])
+    errors = np.sqrt(1 / ((2 * ell[2:] + 1) * (count - 1)))
+    level = np.average(measured / fitted[2:], weights=errors**-2)
+    flat = level * fitted
+    for _ in range(4):
+        weights = 1 / (errors * fitted[2:])
+        fitted = shapes @ nnls(shapes[2:] * weights[:, None], measured * weights)[0]
+    # White noise is the simpler account, unless 1/f noise lowers chi-square by more than 9.
+    deviance = [2 * (measured / n[2:] + np.log(n[2:])) @ errors**-2 for n in (flat, fitted)]
+    return fitted if deviance[0] - deviance[1] > 9 else flat

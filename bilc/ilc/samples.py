@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from bilc.ilc.blackwell_rao import BlackwellRao, Coupling, Marginals, TheorySampleAverage
-from bilc.ilc.convergence import convergence
 from bilc.inference.quadrature import Likelihood
 from bilc.sphere.grid import healpix_grid
 from bilc.sphere.harmonics import from_modes, scale
@@ -99,3 +98,20 @@ def from_arrays(arrays: Mapping[str, Array]) -> GibbsSamples:
         likelihood = TheorySampleAverage(arrays["cl"].reshape(-1, arrays["cl"].shape[-1])[:, 2:])
     plain: dict[str, Any] = {name: arrays[name] for name in _PLAIN}
     return GibbsSamples(likelihood, diagnostics=group("diagnostics."), **plain)
+
+
+def convergence(cl: Reals) -> tuple[float, float]:
+    """Gelman and Rubin's R - 1, and the effective sample size, of the worst multipole.
+
+    `cl` is (n_chain, n_step, n_l). Both use ranks, since a low multipole has no variance.
+    """
+    chains, steps, _ = cl.shape
+    ranks = cl.reshape(chains * steps, -1).argsort(axis=0).argsort(axis=0)
+    centred = ranks.reshape(chains, steps, -1) - (chains * steps - 1) / 2
+    within = centred.var(axis=1, ddof=1).mean(axis=0)
+    pooled = within * (steps - 1) / steps + centred.mean(axis=1).var(axis=0, ddof=1)
+    spectrum = np.abs(np.fft.rfft(centred, 2 * steps, axis=1)) ** 2
+    correlation = np.fft.irfft(spectrum.mean(axis=0), axis=0)[:steps]
+    correlation /= correlation[0]
+    time = 2 * np.sum(correlation * np.minimum.accumulate(correlation > 0), axis=0) - 1
+    return float(np.sqrt(pooled / within).max() - 1), float(chains * steps / time.max())

@@ -81,11 +81,12 @@ class Problem:
     @cached_property
     def widths(self) -> Reals:
         """Gaussian priors' widths. Bounded priors get twice theirs, which barely pulls a fit."""
-        sigma = np.array([_sigma(prior) for prior in self.priors.values()])
-        flat = [
-            prior.dist.name != "norm" and prior.dist.name != "truncnorm"
-            for prior in self.priors.values()
-        ]
+        priors = self.priors.values()
+        sigma = np.array([prior.std() for prior in priors])
+        for place, prior in enumerate(priors):
+            if not np.isfinite(sigma[place]):  # tails too heavy to have a variance
+                sigma[place] = (prior.ppf(0.84) - prior.ppf(0.16)) / 2
+        flat = [prior.dist.name not in ("norm", "truncnorm") for prior in priors]
         return sigma * np.where(flat, 2, 1)
 
     def residuals(self, points: Reals) -> Reals:
@@ -136,12 +137,6 @@ class Problem:
     def with_fixed(self, values: Mapping[str, float]) -> "Problem":
         priors = {name: prior for name, prior in self.priors.items() if name not in values}
         return replace(self, priors=priors, fixed={**self.fixed, **values})
-
-
-def _sigma(prior: Any) -> float:
-    """The standard deviation, or its like for a prior with tails too heavy to have one."""
-    sigma = prior.std()
-    return float(sigma if np.isfinite(sigma) else (prior.ppf(0.84) - prior.ppf(0.16)) / 2)
 
 
 def starting_ranges(problem: Problem) -> dict[str, tuple[float, float]]:

@@ -1,7 +1,7 @@
 """Samples of a posterior that holds more than the cross-spectra, such as another likelihood."""
 
 from collections.abc import Callable
-from typing import Protocol, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,24 +14,19 @@ from bilc.support.types import Reals
 _ROUND, _LEAST_EFFICIENCY = 1000, 0.03
 
 
-class Evaluated(Protocol):
-    @property
-    def logpost(self) -> float: ...
-
-
-Result = TypeVar("Result", bound=Evaluated)
+Result = TypeVar("Result")
 
 
 def reweighted_samples(
     problem: Problem,
-    evaluate: Callable[[Reals], Result],
+    evaluate: Callable[[Reals], tuple[float, Result]],
     effective_size: int,
     *,
     rng: np.random.Generator,
 ) -> tuple[Reals, Reals, list[Result]]:
-    """Points, their weights with a mean of 1, and what `evaluate` gave for each."""
+    """Points, their weights with a mean of 1, and what `evaluate` gave for each beside ln P."""
     rounds = []
-    results: list[Result] = []
+    results: list[tuple[float, Result]] = []
     while True:
         drawn = sample_posterior(problem, rng=rng, effective_size=_ROUND)
         # Systematic resampling spares `evaluate` the many points of little weight.
@@ -40,7 +35,7 @@ def reweighted_samples(
         results += map(evaluate, progress(points, "weighting"))
         rounds.append((points, np.log(counts[counts > 0]) - problem.log_prior(points) + chi2 / 2))
         points, log_weights = (np.concatenate(part) for part in zip(*rounds))
-        log_weights += [result.logpost for result in results]
+        log_weights += [log_posterior for log_posterior, _ in results]
         kept = np.flatnonzero(log_weights > log_weights.max() - 50)
         weights = np.exp(log_weights[kept] - log_weights.max())
         worth = weights.sum() ** 2 / (weights @ weights) if kept.size else 0
@@ -50,4 +45,4 @@ def reweighted_samples(
                 "for importance sampling; use mcmc"
             )
         if worth >= effective_size:
-            return points[kept], weights / weights.mean(), [results[place] for place in kept]
+            return points[kept], weights / weights.mean(), [results[place][1] for place in kept]

@@ -11,10 +11,10 @@ from bilc.core.presets import INSTRUMENTS
 from bilc.core.seds import Bandpass
 from bilc.io.curves import read_bandpass, read_beam, read_spectrum
 from bilc.io.tables import read_table
-from bilc.io.yaml_file import read_yaml
+from bilc.io.yaml_file import read_settings
 from bilc.support.errors import InputError
 from bilc.support.limits import MAX_CHANNELS
-from bilc.support.settings import InputPath, Settings, locate, parse, paths_relative_to
+from bilc.support.settings import InputPath, Settings, locate, parse
 
 _COLUMNS = ("frequency_ghz", "fwhm_arcmin", "depth_uk_arcmin", "knee", "knee_slope")
 
@@ -43,24 +43,14 @@ class ChannelEntry(Settings):
             raise ValueError("give a noise spectrum or a depth, not both")
         return self
 
-    def band(self) -> Bandpass:
-        if self.bandpass is None:
-            return Bandpass.tophat(self.frequency_ghz or 0)
-        band = read_bandpass(self.bandpass)
-        if self.frequency_ghz and not 0.7 < band.centre_ghz / self.frequency_ghz < 1.4:
-            raise InputError(
-                f"{self.bandpass}: centred on {band.centre_ghz:.4g} GHz, "
-                f"but its channel has frequency_ghz {self.frequency_ghz:g}"
-            )
-        return band
-
 
 def to_channels(entries: Sequence[ChannelEntry]) -> tuple[Channel, ...]:
     """Read the entries' tables. Channels are named by frequency unless they have a name."""
     channels: dict[str, Channel] = {}
     for number, entry in enumerate(entries, 1):
-        band = entry.band()
-        name = entry.name or f"{entry.frequency_ghz or band.centre_ghz:03.0f}"
+        ghz = entry.frequency_ghz
+        band = read_bandpass(entry.bandpass, ghz) if entry.bandpass else Bandpass.tophat(ghz or 0)
+        name = entry.name or f"{ghz or band.centre_ghz:03.0f}"
         name = f"{name}_{number}" if name in channels else name
         channels[name] = Channel(
             name,
@@ -92,9 +82,7 @@ def load_instrument(instrument: str | Path | Sequence[dict]) -> tuple[Channel, .
         )
     path = locate(instrument)
     if path.suffix.lower() in (".yaml", ".yml"):
-        content = read_yaml(path)
-    else:
-        table = read_table(path, _COLUMNS, optional=2)
-        content = {"channels": [dict(zip(_COLUMNS, row)) for row in table.T.tolist()]}
-    with paths_relative_to(path.parent):
-        return to_channels(parse(_InstrumentTable, content, path).channels)
+        return to_channels(read_settings(_InstrumentTable, path).channels)
+    rows = read_table(path, _COLUMNS, optional=2).T.tolist()
+    content = {"channels": [dict(zip(_COLUMNS, row)) for row in rows]}
+    return to_channels(parse(_InstrumentTable, content, path).channels)

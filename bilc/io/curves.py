@@ -33,9 +33,12 @@ def read_beam(path: Path) -> Reals:
     return beam
 
 
-def read_bandpass(path: Path) -> Bandpass:
+def read_bandpass(path: Path, channel_ghz: float | None = None) -> Bandpass:
     ghz, transmission = read_table(path, ("GHz", "transmission"))
     with reading(path):
         if not (ghz[0] >= _LOWEST_GHZ and 10 * _LOWEST_GHZ < ghz[-1] <= _HIGHEST_GHZ):
             raise InputError(f"the first column runs from {ghz[0]:g} to {ghz[-1]:g}: not GHz")
-        return Bandpass(ghz, transmission)
+        band = Bandpass(ghz, transmission)
+        if channel_ghz and not 0.7 < band.centre_ghz / channel_ghz < 1.4:
+            raise InputError(f"centred on {band.centre_ghz:.4g} GHz, not near {channel_ghz:g}")
+    return band

@@ -87,14 +87,9 @@ def read_scalar(path: Path) -> FitsMap:
         return _read(path, lambda names: names[:1])
 
 
-def read_weights(path: Path, frame: str | None) -> Reals:
-    """A mask or a hit map in `frame`, with missing pixels at 0."""
-    return read_weights_and_frame(path, frame)[0]
-
-
-def read_weights_and_frame(path: Path, frame: str | None) -> tuple[Reals, str | None]:
-    """Without a `frame` to turn them into, the weights stay in their own."""
-    found = read_scalar(path)
+def read_weights(path: Path, frame: str | None, found: FitsMap | None = None) -> Reals:
+    """A mask or a hit map, with missing pixels at 0, turned into `frame` if both are known."""
+    found = found or read_scalar(path)
     values = found.values[0]
     values[is_missing(values)] = 0
     if values.min() < -1e-6 * values.max() or not values.any():
@@ -102,7 +97,7 @@ def read_weights_and_frame(path: Path, frame: str | None) -> tuple[Reals, str | 
     np.maximum(values, 0, out=values)
     if found.frame and frame:
         values = rotate_pixels(values, found.frame, frame)
-    return values, frame or found.frame
+    return values
 
 
 def _stokes_columns(names: list[str]) -> list[str]:

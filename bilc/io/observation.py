@@ -1,6 +1,7 @@
 """Observation files: a YAML list of a user's maps."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Self
@@ -12,9 +13,16 @@ from bilc.core.hits import relative_hits
 from bilc.core.instrument import Channel
 from bilc.core.maps import ChannelMap, Maps, clear_missing, is_missing
 from bilc.io.channels import ChannelEntry, to_channels
-from bilc.io.fits import common_frame, frame_code, read_polarisation, read_weights_and_frame
+from bilc.io.fits import (
+    FitsMap,
+    common_frame,
+    frame_code,
+    read_polarisation,
+    read_scalar,
+    read_weights,
+)
 from bilc.io.store import FORMAT_VERSION
-from bilc.io.yaml_file import read_yaml
+from bilc.io.yaml_file import read_settings
 from bilc.sphere.grid import healpix_grid, nside_of
 from bilc.sphere.masks import combine_masks
 from bilc.support.errors import InputError
@@ -22,7 +30,7 @@ from bilc.support.fingerprint import fingerprint
 from bilc.support.limits import MAX_CHANNELS
 from bilc.support.memory import keep_freed_memory
 from bilc.support.progress import progress
-from bilc.support.settings import InputPath, Settings, parse, paths_relative_to
+from bilc.support.settings import InputPath, Settings
 from bilc.support.types import Reals
 
 _LARGEST_KEPT_BYTES = 2**30  # larger observations are read again, one channel at a time
@@ -66,18 +74,13 @@ class _Observation(Settings):
         return self
 
 
-def _parse(path: Path) -> _Observation:
-    with paths_relative_to(path.parent):
-        return parse(_Observation, read_yaml(path), path)
-
-
 def channel_count(path: Path) -> int:
-    return len(_parse(path).channels)
+    return len(read_settings(_Observation, path).channels)
 
 
 def observation_fingerprint(path: Path) -> str:
     """A hash of the settings and of the content of every file that they name."""
-    return fingerprint(_parse(path))
+    return fingerprint(read_settings(_Observation, path))
 
 
 def read_observation(path: str | Path, require: Callable[[Maps], None] | None = None) -> Maps:
@@ -85,7 +88,7 @@ def read_observation(path: str | Path, require: Callable[[Maps], None] | None = 
 
     `require` is given each channel as soon as it is read, so that it can refuse it early.
     """
-    observation = _parse(Path(path))
+    observation = read_settings(_Observation, Path(path))
     entries = observation.channels
     frame = named = observation.frame  # `named` leaves out what only a mask or hits declare
     mask = None
@@ -94,14 +97,15 @@ def read_observation(path: str | Path, require: Callable[[Maps], None] | None = 
 
     def weights(file: Path) -> Reals:
         nonlocal frame
-        values, found = read_weights_and_frame(file, named)
-        frame = common_frame(frame, found, file)
-        return values
+        found = read_scalar(file)
+        frame = common_frame(frame, named or found.frame, file)
+        return read_weights(file, named, found)
 
     for entry, channel in progress(zip(entries, to_channels(entries)), "maps", len(entries)):
-        splits, frames = _read_splits(observation, entry, channel)
-        for file, found in zip(entry.files, frames):
-            frame, named = common_frame(frame, found, file), named or found
+        read = partial(_read_splits, observation, entry, channel)
+        found = read()
+        frame, named = common_frame(frame, found.frame, entry.files[0]), named or found.frame
+        splits = found.values
         if observation.mask and not channel_maps:
             mask = combine_masks(weights(observation.mask))
             if mask is not None and mask.max() > 1 + 1e-6:
@@ -114,35 +118,36 @@ def read_observation(path: str | Path, require: Callable[[Maps], None] | None = 
         kept = splits.nbytes * len(entries) <= _LARGEST_KEPT_BYTES
         if not kept:
             keep_freed_memory()
-        load = (
-            partial(np.asarray, splits) if kept else partial(_reload, observation, entry, channel)
-        )
+        load = partial(np.asarray, splits) if kept else partial(read_again, read)
         hits, grid = hit_maps[hits_file], healpix_grid(nside_of(splits))
         channel_maps.append(
             ChannelMap(channel, load, grid, len(splits), observation.pixel_window, hits, source)
         )
-        del splits
+        del splits, found
         if require:
             require(Maps((channel_maps[-1],), mask))
     return Maps(tuple(channel_maps), mask, frame)
 
 
-def _read_splits(
-    observation: _Observation, entry: _MapEntry, channel: Channel
-) -> tuple[Reals, list[str | None]]:
+def _read_splits(observation: _Observation, entry: _MapEntry, channel: Channel) -> FitsMap:
     units, convention = entry.units or observation.units, observation.polarisation_convention
     found = [read_polarisation(file, channel.band, units, convention) for file in entry.files]
+    frame = None
     for file, split in zip(entry.files, found):
+        frame = common_frame(frame, split.frame, file)
         if split.values.shape != found[0].values.shape:
             raise InputError(
                 f"{file}: its Nside is {nside_of(split.values)}, "
                 f"but {entry.files[0]} has {nside_of(found[0].values)}"
             )
     values = [split.values for split in found]
-    return np.stack(values) if entry.splits else values[0][None], [split.frame for split in found]
+    return replace(
+        found[0], values=np.stack(values) if entry.splits else values[0][None], frame=frame
+    )
 
 
-def _reload(observation: _Observation, entry: _MapEntry, channel: Channel) -> Reals:
-    splits = _read_splits(observation, entry, channel)[0]
-    splits[is_missing(splits)] = 0
-    return splits
+def read_again(read: Callable[[], FitsMap]) -> Reals:
+    """Maps that were checked when they were first read, as (n_split, 1 or 2, n_pixel)."""
+    values = read().values
+    values[is_missing(values)] = 0
+    return np.array(values, copy=False, ndmin=3)

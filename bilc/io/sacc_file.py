@@ -21,6 +21,7 @@ from bilc.support.types import Ints, Reals
 TEMPLATE_COLUMN = "template_cl"
 _GHZ_PER_UNIT = {"ghz": 1.0, "mhz": 1e-3, "hz": 1e-9}
 _MAP_UNITS = {"ukcmb", "mukcmb", "uk", "muk"}
+_pair_name = " x ".join
 
 
 def require_replaceable(path: Path) -> None:
@@ -106,10 +107,6 @@ def _layout(file: Any, bands: Sequence[str] | None, path: Path) -> tuple[list[st
             )
         rows.append(sorted(row, key=lambda place: file.data[place].tags["ell"]))
     return names, np.array(rows)
-
-
-def _pair_name(pair: Sequence[str]) -> str:
-    return " x ".join(pair)
 
 
 def _labels(file: Any, places: Ints) -> Reals:

@@ -1,6 +1,5 @@
 """The settings file of `bilc template`, and the maps and spectra that it names."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,19 +10,18 @@ from pydantic import Field, model_validator
 
 from bilc.core.instrument import Channel, Kind
 from bilc.core.lensing_cuts import TemplateOptions
-from bilc.core.maps import Maps, clear_missing, is_missing
+from bilc.core.maps import Maps, clear_missing
 from bilc.core.tracers import TracerSpectra
 from bilc.io.channels import ChannelEntry, to_channels
-from bilc.io.fits import FitsMap, common_frame, read_scalar, read_temperature, read_weights
-from bilc.io.observation import read_observation
+from bilc.io.fits import common_frame, read_scalar, read_temperature, read_weights
+from bilc.io.observation import read_again, read_observation
 from bilc.io.tables import read_table
-from bilc.io.yaml_file import read_yaml
 from bilc.sphere.grid import healpix_grid, nside_of
 from bilc.sphere.masks import combine_masks
 from bilc.support.errors import InputError
 from bilc.support.limits import MAX_CHANNELS
 from bilc.support.progress import progress
-from bilc.support.settings import InputPath, Settings, parse, paths_relative_to
+from bilc.support.settings import InputPath, Settings
 from bilc.support.types import Reals
 
 
@@ -73,11 +71,6 @@ class TemplateSettings(TemplateOptions):
         return self
 
 
-def read_template_settings(path: Path) -> TemplateSettings:
-    with paths_relative_to(path.parent):
-        return parse(TemplateSettings, read_yaml(path), path)
-
-
 def read_template_maps(settings: TemplateSettings) -> Maps:
     """The bands, the temperature channels and the tracers, masked to the sky that all cover.
 
@@ -101,14 +94,8 @@ def read_template_maps(settings: TemplateSettings) -> Maps:
             raise InputError(f"{path}: shares no sky with the other maps")
         like = replace(maps.channel_maps[0], n_splits=1, source=str(path))
         grid = healpix_grid(nside_of(found.values))
-        items.append(replace(like, channel=channel, load=partial(_load, read), grid=grid))
+        items.append(replace(like, channel=channel, load=partial(read_again, read), grid=grid))
     return Maps((*maps.channel_maps, *items), mask, frame)
-
-
-def _load(read: Callable[[], FitsMap]) -> Reals:
-    values = read().values
-    values[is_missing(values)] = 0
-    return values[None]
 
 
 def read_tracer_spectra(tracers: dict[str, TracerEntry], lmax: int) -> TracerSpectra:

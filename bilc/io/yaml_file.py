@@ -8,6 +8,7 @@ import yaml
 
 from bilc.io.store import atomic_path
 from bilc.support.errors import InputError, reading
+from bilc.support.settings import SettingsT, parse, paths_relative_to
 
 
 class _Loader(yaml.SafeLoader):
@@ -50,3 +51,9 @@ def write_yaml(path: Path, content: dict[str, Any]) -> None:
         temporary.write_bytes(
             yaml.safe_dump(content, sort_keys=False, default_flow_style=None, encoding="utf-8")
         )
+
+
+def read_settings(kind: type[SettingsT], path: Path) -> SettingsT:
+    """A file of settings, whose paths are relative to it."""
+    with paths_relative_to(path.parent):
+        return parse(kind, read_yaml(path), path)

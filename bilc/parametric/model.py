@@ -5,7 +5,7 @@ import numpy as np
 from bilc.core.bandpowers import Bandpowers
 from bilc.core.components import COMPONENTS, CORRELATION, BandResponse, Values
 from bilc.core.instrument import Kind
-from bilc.parametric.moments import INDEX_LMAX, index_spectrum, index_variance, product_spectrum
+from bilc.parametric.moments import INDEX_LMAX, VARIANCE_PER_CL, index_spectrum, product_spectrum
 from bilc.support.types import Reals
 
 _WINDOW_PRECISION = 1e-9
@@ -63,7 +63,7 @@ class BandpowerModel:
             index = np.zeros_like(power)
             for place, (amplitude, slope) in enumerate(one.moments for one in COMPONENTS):
                 index[:, place, : INDEX_LMAX + 1] = index_spectrum(values[amplitude], values[slope])
-            variance = index_variance(index[..., : INDEX_LMAX + 1])[..., None]
+            variance = index[..., : INDEX_LMAX + 1] @ VARIANCE_PER_CL[:, None]
             factors[:, own] += variance / 2 * (a[:, :, 2] * b[:, :, 0] + a[:, :, 0] * b[:, :, 2])
             cls[:, varying] = product_spectrum(power, index, self.lmax)
             factors[:, varying] = a[:, :, 1] * b[:, :, 1]

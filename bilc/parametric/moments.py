@@ -14,16 +14,12 @@ _AMPLITUDE_UNIT = 1e-6
 _ELL = np.arange(INDEX_LMAX + 1)
 _LOG_ELL = np.log(np.maximum(_ELL, 1) / PIVOT_ELL)
 _UNIT_CL = np.where(_ELL > 1, _AMPLITUDE_UNIT, 0)
-_VARIANCE_PER_CL = (2 * _ELL + 1) / (4 * np.pi)
+VARIANCE_PER_CL = (2 * _ELL + 1) / (4 * np.pi)
 
 
 def index_spectrum(amplitude: Any, slope: Any) -> Reals:
     """C_l of the index's fluctuations."""
     return amplitude * _UNIT_CL * np.exp(slope * _LOG_ELL)
-
-
-def index_variance(cl: Reals) -> Reals:
-    return cl @ _VARIANCE_PER_CL
 
 
 def product_spectrum(first: Reals, second: Reals, lmax: int) -> Reals:

@@ -4,8 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bilc.campaign.outcome import Outcomes
-from bilc.campaign.table import summary_row
+from bilc.campaign.outcome import Outcomes, summary_row
 from bilc.plots.style import as_text, figure, panels
 
 

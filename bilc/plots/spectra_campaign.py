@@ -7,11 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from bilc.campaign.outcome import Outcomes
+from bilc.core.lensing_cuts import within
 from bilc.io.table_writer import write_csv
-from bilc.plots.style import COLOURS, as_text, figure
-from bilc.plots.template import draw_template_maps
-from bilc.support.types import Array, Reals
+from bilc.plots.style import COLOURS, as_text, figure, projected
+from bilc.sphere.grid import healpix_grid, nside_of
+from bilc.sphere.harmonics import resize, scale
+from bilc.support.types import Array, Complexes, Reals
 
+_MULTIPOLES = (20, 128)
+_HALF_WIDTH_DEG, _HALF_HEIGHT_DEG = 40, 26
 _WEIGHT_LABELS = {"optimal": "Lensing and noise", "hits": "Hit count", "uniform": "Uniform"}
 
 
@@ -88,3 +92,27 @@ def _compare_delensing(outcomes: Outcomes, compared: list[list[str]], folder: Pa
         right = axes.secondary_yaxis("right", ylabel=r"Cut in $\sigma(r)$")
         right.set_ticks(places, [f"{cut:.0%}" for cut in cuts])
         canvas.legend(loc="outside upper center", ncols=3)
+
+
+def draw_template_maps(
+    true_b: Complexes, template_b: Complexes, weights: Reals, path: Path
+) -> None:
+    """Draw both around the peak of the HEALPix `weights`, leaving out where they are 0."""
+    import healpy
+
+    nside, lmax = nside_of(weights), _MULTIPOLES[1]
+    view = {"xsize": 20 * _HALF_WIDTH_DEG, "ysize": 20 * _HALF_HEIGHT_DEG, "reso": 6, "lamb": True}
+    view["rot"] = healpy.pix2ang(nside, weights.argmax(), lonlat=True)
+    band = scale(resize(np.array([[true_b], [template_b]]), lmax), within(_MULTIPOLES, lmax))
+    seen = np.where(weights > 0, healpix_grid(nside).synthesis(band, 0)[:, 0], np.nan)
+    maps = [projected(values, "AzimuthalProj", **view)[::-1] for values in seen]
+    limit = 3 * np.nanstd(maps[0])
+    extent = (-_HALF_WIDTH_DEG, _HALF_WIDTH_DEG, -_HALF_HEIGHT_DEG, _HALF_HEIGHT_DEG)
+    with figure(path, 9, 3.1) as canvas:
+        panels = canvas.subplots(1, 2, sharey=True)
+        for axes, values, title in zip(panels, maps, ("Lensing $B$ modes", "Template")):
+            image = axes.imshow(values, "RdBu_r", vmin=-limit, vmax=limit, extent=extent)
+            axes.set(title=title, xlabel="Offset to the west [deg]")
+        panels[0].set_ylabel("Offset to the north [deg]")
+        label = rf"$B$ [$\mu$K], ${_MULTIPOLES[0]} \leq \ell \leq {lmax}$"
+        canvas.colorbar(image, ax=panels, label=label, shrink=0.9)

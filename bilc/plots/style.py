@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import ducc0
 import numpy as np
 
 from bilc.io.store import atomic_path
@@ -69,18 +69,20 @@ def panels(
         canvas.supylabel(y_label, fontsize="medium")
 
 
+def projected(values: Reals, projection: str, **options: Any) -> Reals:
+    """An image of a HEALPix map by one of healpy's projectors, with NaN off the sky."""
+    import healpy
+
+    projector = getattr(healpy.projector, projection)(**options)
+    image = projector.projmap(values, partial(healpy.vec2pix, nside_of(values)))
+    return np.where(np.isfinite(image), image, np.nan)
+
+
 def draw_sky(
     axis: Any, values: Reals, title: str, limits: tuple[float, float], colours: str
 ) -> Any:
     """A HEALPix map in Mollweide's projection, with longitude rising to the left."""
-    x, y = np.meshgrid(np.linspace(-1, 1, 600), np.linspace(-1, 1, 300))
-    angle = np.arcsin(y)
-    theta = np.arccos(np.clip((2 * angle + np.sin(2 * angle)) / np.pi, -1, 1))
-    phi = -np.pi * x / np.maximum(np.cos(angle), 1e-9) % (2 * np.pi)
-    pixels = ducc0.healpix.Healpix_Base(nside_of(values), "RING").ang2pix(
-        np.stack([theta, phi], -1)
-    )
-    image = np.where(x**2 + y**2 <= 1, values[pixels], np.nan)
+    image = projected(values, "MollweideProj", xsize=600)
     axis.set_axis_off()
     axis.set_title(title, fontsize=10)
     return axis.imshow(image, colours, vmin=limits[0], vmax=limits[1], origin="lower")

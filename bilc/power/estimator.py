@@ -10,54 +10,13 @@ from bilc.core.bandpowers import pairs
 from bilc.core.cmb import fiducial_spectra
 from bilc.power.coupling import pure_coupling
 from bilc.power.purification import Purifier
+from bilc.power.settings import Bins
 from bilc.power.weights import PixelWeights
 from bilc.sphere.draws import gaussian_alm
 from bilc.sphere.grid import Grid, healpix_grid, nside_of
 from bilc.sphere.harmonics import cross_spectra
 from bilc.sphere.masks import unmasked_on
-from bilc.support.types import Complexes, Ints, Reals
-
-_GUARD_MULTIPOLES = 30
-
-
-@dataclass(frozen=True)
-class Bins:
-    """`count` bins of `width` multipoles from `first`, in each of which D_l is taken to be flat.
-
-    Guard bins below and above them absorb the power that the weights mix in from outside.
-    """
-
-    first: int = 32
-    width: int = 10
-    count: int = 27
-
-    @cached_property
-    def edges(self) -> Ints:
-        """Where every bin starts, guards included, and where the last one has ended."""
-        below = np.arange(self.first, 1, -self.width)[::-1]
-        below[0] = 2 if below.size > 1 else below[0]
-        above = self.count + -(-_GUARD_MULTIPOLES // self.width)
-        return np.unique([2, *below, *(self.first + self.width * np.arange(above + 1))])
-
-    @property
-    def lmax(self) -> int:
-        return int(self.edges[-1]) - 1
-
-    @property
-    def kept(self) -> slice:
-        start = int(np.searchsorted(self.edges, self.first))
-        return slice(start, start + self.count)
-
-    @property
-    def centres(self) -> Reals:
-        return self.first + self.width * np.arange(self.count) + (self.width - 1) / 2
-
-    def operators(self) -> tuple[Reals, Reals]:
-        """The matrices from C_l to binned D_l, and back."""
-        ell = np.arange(self.lmax + 1)
-        inside = (ell >= self.edges[:-1, None]) & (ell < self.edges[1:, None])
-        to_dl = np.maximum(ell * (ell + 1), 1) / (2 * np.pi)
-        return inside * to_dl / np.diff(self.edges)[:, None], (inside / to_dl).T
+from bilc.support.types import Complexes, Reals
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,10 +71,7 @@ class BandpowerEstimator:
             total[pair] = block.mean(axis=(0, 1))
             if len(modes[b]) == n_split > 1:
                 noise[pair] = (np.trace(block) / n_split - total[pair]) / (n_split - 1)
-        return self.decoupled(total - noise), self.decoupled(noise)
-
-    def decoupled(self, pure_cl: Reals) -> Reals:
-        return np.einsum("pbl,pl->pb", self.decoupling, pure_cl)
+        return tuple(np.einsum("pbl,kpl->kpb", self.decoupling, [total - noise, noise]))
 
     def leakage(self, nside: int, *, rng: np.random.Generator) -> Reals:
         """The BB that one sky of CMB E modes alone gives in each bin, over the lensing BB."""

@@ -8,7 +8,7 @@ import numpy as np
 from bilc.core.bandpowers import pair_places
 from bilc.core.hits import inverse_hits
 from bilc.core.instrument import Kind
-from bilc.core.maps import ChannelMap
+from bilc.core.maps import ChannelMap, distinct_hits
 from bilc.power.coupling import pure_noise_spectra
 from bilc.power.estimator import BandpowerEstimator
 from bilc.sphere.grid import nside_of
@@ -68,13 +68,10 @@ class NoiseModel:
 def noise_model(channel_maps: Sequence[ChannelMap], estimator: BandpowerEstimator) -> NoiseModel:
     """The stated noise. A channel that states none gets white noise, for `matched` to scale."""
     weights, lmax = estimator.weights, estimator.bins.lmax
-    finest = max([weights.nside] + [nside_of(c.hits) for c in channel_maps if c.hits is not None])
-    nside = min(finest, _FINEST_NSIDE)
-    hit_maps = {id(item.hits): item.hits for item in channel_maps}
-    owner = np.array([list(hit_maps).index(id(item.hits)) for item in channel_maps])
-    variances = unmasked(weights.support, nside) * np.array(
-        [_variance(hits, nside) for hits in hit_maps.values()]
-    )
+    hit_maps, owner = distinct_hits(channel_maps)
+    nside = min(max(weights.nside, *map(nside_of, hit_maps)), _FINEST_NSIDE)
+    variances = np.array([regrade(inverse_hits(hits), nside) for hits in hit_maps])
+    variances = variances * unmasked(weights.support, nside)
     cl = np.array([_map_noise(item, lmax) for item in channel_maps])
     pure_cl = np.zeros(cl.shape)
     for place, variance in enumerate(variances):
@@ -84,10 +81,6 @@ def noise_model(channel_maps: Sequence[ChannelMap], estimator: BandpowerEstimato
             )
     n_splits = np.array([item.n_splits for item in channel_maps])
     return NoiseModel(cl, variances, owner, n_splits, pure_cl)
-
-
-def _variance(hits: Reals | None, nside: int) -> Reals:
-    return np.ones(12 * nside**2) if hits is None else regrade(inverse_hits(hits), nside)
 
 
 def _map_noise(item: ChannelMap, lmax: int) -> Reals:

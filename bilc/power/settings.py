@@ -1,9 +1,12 @@
-"""The `spectra:` block. docs/cross-spectra.md defines the keys."""
+"""The `spectra:` block and its bins. docs/cross-spectra.md defines the keys."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
+import numpy as np
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -15,12 +18,53 @@ from pydantic import (
 )
 
 from bilc.core.components import FIDUCIAL, foreground_parameters
-from bilc.power.estimator import Bins
 from bilc.support.errors import InputError
 from bilc.support.limits import MAX_BANDPOWERS, MAX_REALISATIONS, MAX_SPECTRA_LMAX
 from bilc.support.settings import Settings, locate
+from bilc.support.types import Ints, Reals
 
+_GUARD_MULTIPOLES = 30
 WEIGHTINGS = ("optimal", "hits", "uniform")
+
+
+@dataclass(frozen=True)
+class Bins:
+    """`count` bins of `width` multipoles from `first`, in each of which D_l is taken to be flat.
+
+    Guard bins below and above them absorb the power that the weights mix in from outside.
+    """
+
+    first: int = 32
+    width: int = 10
+    count: int = 27
+
+    @cached_property
+    def edges(self) -> Ints:
+        """Where every bin starts, guards included, and where the last one has ended."""
+        below = np.arange(self.first, 1, -self.width)[::-1]
+        below[0] = 2 if below.size > 1 else below[0]
+        above = self.count + -(-_GUARD_MULTIPOLES // self.width)
+        return np.unique([2, *below, *(self.first + self.width * np.arange(above + 1))])
+
+    @property
+    def lmax(self) -> int:
+        return int(self.edges[-1]) - 1
+
+    @property
+    def kept(self) -> slice:
+        start = int(np.searchsorted(self.edges, self.first))
+        return slice(start, start + self.count)
+
+    @property
+    def centres(self) -> Reals:
+        return self.first + self.width * np.arange(self.count) + (self.width - 1) / 2
+
+    def operators(self) -> tuple[Reals, Reals]:
+        """The matrices from C_l to binned D_l, and back."""
+        ell = np.arange(self.lmax + 1)
+        inside = (ell >= self.edges[:-1, None]) & (ell < self.edges[1:, None])
+        to_dl = np.maximum(ell * (ell + 1), 1) / (2 * np.pi)
+        return inside * to_dl / np.diff(self.edges)[:, None], (inside / to_dl).T
 
 
 def _path_unless_named(weights: Any) -> Any:

@@ -10,10 +10,10 @@ from bilc.core.bandpowers import Bandpowers, b_fields, pair_keys, pairs
 from bilc.core.instrument import Channel, Kind
 from bilc.core.maps import Maps
 from bilc.power.analytic_covariance import AnalyticCovariance
-from bilc.power.estimator import BandpowerEstimator, Bins
+from bilc.power.estimator import BandpowerEstimator
 from bilc.power.noise import NoiseModel, noise_model
-from bilc.power.settings import SpectraSettings
-from bilc.power.weighting import choose_weights, template_spectrum
+from bilc.power.settings import Bins, SpectraSettings
+from bilc.power.weights import choose_weights, template_spectrum
 from bilc.support.errors import InputError
 from bilc.support.progress import progress
 from bilc.support.random import Streams

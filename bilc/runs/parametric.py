@@ -1,21 +1,28 @@
-"""From the options of `CrossSpectra` to a likelihood and its priors."""
+"""From the options of `CrossSpectra` to a likelihood and its priors, or to a forecast."""
 
 from typing import Any
 
 import numpy as np
 
 from bilc.core.bandpowers import Measurement
-from bilc.core.components import foreground_parameters
+from bilc.core.components import FIDUCIAL, foreground_parameters
+from bilc.core.presets import DEPTH_FSKY
 from bilc.inference.fit import Problem
 from bilc.inference.importance import WeightedSamples, sample_posterior
+from bilc.io.channels import load_instrument
 from bilc.io.sacc_file import read_matching, read_sacc
+from bilc.parametric.fisher import sigma_r
 from bilc.parametric.goodness import require_good_fit
 from bilc.parametric.likelihood import GaussianLikelihood, HamimecheLewisLikelihood
 from bilc.runs.run_file import Run
 from bilc.runs.spectra import measured_spectra
 from bilc.runs.spectra_settings import CrossSpectraSettings
 from bilc.runs.theory import TheorySettings, load_templates
+from bilc.support.errors import InputError
 from bilc.support.memory import remembered
+
+_RECOMBINATION_EDGES = np.arange(32, 303, 10)
+_REIONISATION_EDGES = np.arange(2, 32, 2)
 
 
 def default_parameters(moments: bool) -> dict[str, Any]:
@@ -80,3 +87,35 @@ def spectra_posterior(
     params = {"r": {"prior": [-1, 1]}, "A_lens": {"prior": [0, 2]}} | priors
     run = Run({"theory": {TheorySettings.plugin: None}, "params": params})
     return sample_posterior(run_problem(run, likelihood), rng=rng)
+
+
+def forecast(
+    instrument: str,
+    *,
+    fsky: float,
+    r: float = 0.0,
+    residual_lensing: float = 1.0,
+    moments: bool = True,
+    free_lensing: bool = True,
+    reionisation: bool = False,
+) -> float:
+    """sigma(r) over l = 32-301, or over 2-301 with `reionisation`."""
+    if not 0 < fsky <= 1:
+        raise InputError(f"fsky must be above 0 and at most 1, not {fsky:g}")
+    if not 0 <= r <= 1:
+        raise InputError(f"r must lie between 0 and 1, not {r:g}")
+    if not 0 <= residual_lensing <= 1:
+        raise InputError(f"the residual lensing must lie between 0 and 1, not {residual_lensing:g}")
+    edges = np.concatenate(
+        [_REIONISATION_EDGES[: None if reionisation else 0], _RECOMBINATION_EDGES]
+    )
+    return sigma_r(
+        load_instrument(instrument),
+        FIDUCIAL | {"r": r, "A_lens": residual_lensing},
+        edges,
+        fsky,
+        # A ground-based preset has a fixed observing time, so a wider survey is shallower.
+        noise_factor=fsky / DEPTH_FSKY.get(instrument.lower(), fsky),
+        moments=moments,
+        fixed=() if free_lensing else ("A_lens",),
+    )

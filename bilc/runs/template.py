@@ -10,7 +10,8 @@ from bilc.core.tracers import NO_TRACERS, TracerSpectra
 from bilc.delensing.chain import Template, b_mode_map, estimate_template
 from bilc.io.cache import cached
 from bilc.io.fits import read_weights
-from bilc.io.template_inputs import read_template_maps, read_template_settings, read_tracer_spectra
+from bilc.io.template_inputs import TemplateSettings, read_template_maps, read_tracer_spectra
+from bilc.io.yaml_file import read_settings
 from bilc.simulation.lensing import LensedSky
 from bilc.simulation.lensing_survey import LensingSurvey
 from bilc.simulation.settings import DelensingSettings
@@ -44,7 +45,7 @@ def make_template(
         return estimate_template(source, tracer_spectra, field_hits, settings)
     if options or field_hits is not None or tracer_spectra.names:
         raise InputError(f"{source}: a settings file takes no further arguments")
-    given = read_template_settings(Path(source))
+    given = read_settings(TemplateSettings, Path(source))
     spectra = read_tracer_spectra(given.tracers, min(given.cuts.kappa[1], given.lmax))
     maps = read_template_maps(given)
     field_hits = read_weights(given.field_hits, maps.frame) if given.field_hits else None
@@ -58,7 +59,7 @@ def simulated_template(settings: DelensingSettings, sky: LensedSky) -> ChannelMa
     def compute() -> dict[str, Array]:
         survey = LensingSurvey(settings)
         given = (survey.maps(sky), survey.tracer_spectra(), survey.field_hits())
-        template = make_template(*given, **survey.options)
+        template = make_template(*given, **survey.settings.options)
         return {"b_modes": template.b_modes, "cl": template.cl} | vars(template.spectrum.variation)
 
     arrays = cached("lensing-template", (settings, sky.streams), compute)

@@ -1,10 +1,9 @@
-"""Gaussian skies: the CMB, and foregrounds with power-law spectra."""
+"""Gaussian fields, and foregrounds with power-law spectra."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from bilc.core.cmb import CMBSpectra
 from bilc.core.components import COMPONENTS, DUST, FIDUCIAL, SYNC, Component, power_law
 from bilc.core.seds import Bandpass, cmb_sed
 from bilc.sphere.draws import gaussian_alm
@@ -20,15 +19,6 @@ def polarisation_alm(ee: Reals, bb: Reals, streams: Streams, name: str) -> Compl
     return np.array(
         [gaussian_alm(ee, rng=streams(f"{name} E")), gaussian_alm(bb, rng=streams(f"{name} B"))]
     )
-
-
-def tensor_alm(spectra: CMBSpectra, r: float, streams: Streams) -> Complexes:
-    return polarisation_alm(r * spectra.tensor_ee, r * spectra.tensor_bb, streams, "tensor")
-
-
-def scalar_alm(spectra: CMBSpectra, a_lens: float, streams: Streams) -> Complexes:
-    """The lensed scalar CMB, with lensing B modes taken to be Gaussian."""
-    return polarisation_alm(spectra.lensed_ee, a_lens * spectra.lensing_bb, streams, "scalar")
 
 
 def component_alm(

@@ -52,8 +52,7 @@ class LensedSky:
 
     def temperature(self) -> Complexes:
         """Lensed T, as (1, n_alm)."""
-        remapped = lensed_temperature(self.unlensed[0], self._deflected)
-        return self._grid.quadrature(remapped, 0, self.lmax)
+        return self._grid.quadrature(remap(self.unlensed[:1], self._deflected, 0), 0, self.lmax)
 
     def polarisation(self, lmax: int) -> Complexes:
         """Lensed E and B, as (2, n_alm). The large scales, which all cases share, are cached."""
@@ -90,21 +89,16 @@ def deflected_pixels(kappa: Complexes, grid: Grid) -> Reals:
     )
 
 
-def lensed_temperature(temperature: Complexes, deflected: Reals) -> Reals:
-    """The map of T, as (1, n_pixel)."""
-    return _remap(temperature[None], deflected, 0)
-
-
 def lensed_polarisation(e_modes: Complexes, deflected: Reals) -> Reals:
     """The maps of Q and U, as (2, n_pixel)."""
     polarisation = np.empty(len(deflected), np.complex64)
     qu = polarisation.view(np.float32).reshape(-1, 2).T
-    _remap(without_curl(e_modes[None]), deflected, 2, qu)
+    remap(without_curl(e_modes[None]), deflected, 2, qu)
     ducc0.misc.lensing_rotate(polarisation, deflected[:, 2].astype(np.float32), 2, nthreads=0)
     return qu
 
 
-def _remap(alm: Complexes, deflected: Reals, spin: int, out: Reals | None = None) -> Reals:
+def remap(alm: Complexes, deflected: Reals, spin: int, out: Reals | None = None) -> Reals:
     return ducc0.sht.synthesis_general(
         alm=alm,
         spin=spin,

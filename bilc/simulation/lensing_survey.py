@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Any
 
 import numpy as np
 
@@ -35,10 +34,6 @@ class LensingSurvey:
     """What `make_template` needs, for the settings of a `delensing:` block."""
 
     settings: DelensingSettings
-
-    @property
-    def options(self) -> dict[str, Any]:
-        return self.settings.model_dump(mode="json", include={"lmax", "cuts"})
 
     def field_hits(self) -> Reals:
         path = self.settings.field_hits

@@ -15,11 +15,11 @@ from pydantic import (
     model_validator,
 )
 
-from bilc.core.lensing_cuts import DEFAULT_LMAX, Cuts
+from bilc.core.lensing_cuts import LensingScales
 from bilc.core.presets import DEPTH_FSKY, LENSING_INSTRUMENTS
 from bilc.io.channels import load_instrument
 from bilc.io.fits import frame_code
-from bilc.simulation.foregrounds import ExtrapolationFiles
+from bilc.simulation.extrapolated import ExtrapolationFiles
 from bilc.simulation.galaxy import GalaxySettings
 from bilc.simulation.tracers import TRACER_NAMES
 from bilc.support.limits import MAX_LMAX, MAX_NSIDE, MAX_SIMULATED_MODES
@@ -86,18 +86,15 @@ class SimulationSettings(Settings):
         return self.sky_lmax or min(3 * self.nside - 1, MAX_LMAX)
 
 
-class DelensingSettings(Settings):
+class DelensingSettings(LensingScales):
     """docs/delensing.md defines the keys."""
 
     instrument: Literal[tuple(LENSING_INSTRUMENTS)] = "so_lat_goal"  # type: ignore[valid-type]
-    lmax: Annotated[int, Field(ge=512, le=MAX_LMAX)] = DEFAULT_LMAX
     hits: InputPath | None = None
     field_hits: InputPath | None = None
     tracers: tuple[Literal[TRACER_NAMES], ...] = TRACER_NAMES  # type: ignore[valid-type]
-    cuts: Cuts = Cuts()
 
-    @model_validator(mode="after")
-    def _cuts_leave_modes(self) -> Self:
-        if self.lmax < self.cuts.lowest_lmax:
-            raise ValueError(f"these cuts need an lmax of {self.cuts.lowest_lmax} or more")
-        return self
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those that `make_template` takes."""
+        return self.model_dump(mode="json", include=set(LensingScales.model_fields))

@@ -16,7 +16,7 @@ from bilc.io.curves import read_bandpass
 from bilc.io.fits import read_weights
 from bilc.simulation.footprint import galactic_cut, sat_hits, satellite_hits
 from bilc.simulation.foregrounds import galactic_alm
-from bilc.simulation.gaussian import gaussian_foreground_alm, scalar_alm, tensor_alm
+from bilc.simulation.gaussian import gaussian_foreground_alm, polarisation_alm
 from bilc.simulation.lensing import LensedSky
 from bilc.simulation.observe import noise_alm, observe
 from bilc.simulation.settings import SimulationSettings
@@ -47,21 +47,14 @@ class Simulation:
     def streams(self) -> Streams:
         return Streams(self.settings.seed, self.settings.realisation)
 
-    @property
-    def lmax(self) -> int:
-        return self.settings.lmax
-
     @cached_property
     def channels(self) -> tuple[Channel, ...]:
         settings, channels = self.settings, self.settings.instrument
         bands = [channel.band for channel in channels]
         if settings.bandpasses:
-            bands = [read_bandpass(path) for path in settings.bandpasses]
-            if len(bands) != len(channels):
-                raise InputError(f"{len(bands)} bandpasses for {len(channels)} channels")
-            for path, band, channel in zip(settings.bandpasses, bands, channels):
-                if not 0.7 < band.centre_ghz / channel.band.centre_ghz < 1.4:
-                    raise InputError(f"{path}: not a bandpass of channel {channel.name}")
+            if len(settings.bandpasses) != len(bands):
+                raise InputError(f"{len(settings.bandpasses)} bandpasses for {len(bands)} channels")
+            bands = list(map(read_bandpass, settings.bandpasses, (one.centre_ghz for one in bands)))
         elif settings.bandwidth:
             bands = [Bandpass.tophat(band.centre_ghz, settings.bandwidth) for band in bands]
         smoothing = settings.smoothed_to_arcmin
@@ -76,24 +69,30 @@ class Simulation:
 
     def cmb(self) -> Complexes:
         """Tensors and lensed scalars, as (2, n_alm)."""
-        spectra, a_lens = fiducial_spectra().up_to(self.lmax), self.settings.A_lens
+        cmb, r, a_lens = (
+            fiducial_spectra().up_to(self.settings.lmax),
+            self.settings.r,
+            self.settings.A_lens,
+        )
+        tensors = polarisation_alm(r * cmb.tensor_ee, r * cmb.tensor_bb, self.streams, "tensor")
         if self.lensing_lmax:
-            scalars = self.lensed_sky.polarisation(self.lmax) * np.sqrt([[1.0], [a_lens]])
-        else:
-            scalars = scalar_alm(spectra, a_lens, self.streams)
-        return tensor_alm(spectra, self.settings.r, self.streams) + scalars
+            return tensors + self.lensed_sky.polarisation(self.settings.lmax) * np.sqrt(
+                [[1.0], [a_lens]]
+            )
+        lensing = a_lens * cmb.lensing_bb
+        return tensors + polarisation_alm(cmb.lensed_ee, lensing, self.streams, "scalar")
 
     def foregrounds(self) -> Complexes:
         """(n_channel, 2, n_alm) in uK_CMB. Only `gaussian` changes with the realisation."""
-        settings = self.settings
+        settings, lmax = self.settings, self.settings.lmax
         bands = tuple(channel.band for channel in self.channels if channel.band)
-        total = np.zeros((len(bands), 2, alm_size(self.lmax)), complex)
+        total = np.zeros((len(bands), 2, alm_size(lmax)), complex)
         for name in settings.sky:
             if name == "gaussian":
-                total += gaussian_foreground_alm(bands, self.lmax, self.streams)
+                total += gaussian_foreground_alm(bands, lmax, self.streams)
             elif name != "none":
                 total += galactic_alm(
-                    name, bands, self.lmax, settings.frame, settings.galaxy, settings.extrapolated
+                    name, bands, lmax, settings.frame, settings.galaxy, settings.extrapolated
                 )
         return total
 
@@ -121,7 +120,7 @@ class Simulation:
                 channel,
                 grid,
                 partial(np.asarray, sky),
-                partial(noise_alm, channel, self.lmax, settings.splits, self.streams),
+                partial(noise_alm, channel, settings.lmax, settings.splits, self.streams),
                 n_splits=settings.splits,
                 hits=hits,
             )

@@ -5,8 +5,7 @@ import pytest
 from templates import expected, planned, true_and_template
 
 from bilc.delensing.coverage import survey_coverage
-from bilc.delensing.prediction import band_ratio, predict_spectra
-from bilc.delensing.template import lensing_bb
+from bilc.delensing.template import band_ratio, lensing_bb, predict_spectra
 from bilc.runs.template import simulated_template
 from bilc.simulation import lensing
 from bilc.simulation.footprint import lat_hits, sat_hits

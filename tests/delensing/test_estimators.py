@@ -13,12 +13,7 @@ from bilc.delensing.coverage import Coverage
 from bilc.delensing.estimators import ESTIMATORS, cmb_matrix, quadratic_estimator
 from bilc.delensing.filters import design_reconstruction
 from bilc.delensing.response import response, variance
-from bilc.simulation.lensing import (
-    deflected_pixels,
-    lensed_polarisation,
-    lensed_temperature,
-    unlensed_sky,
-)
+from bilc.simulation.lensing import deflected_pixels, lensed_polarisation, remap, unlensed_sky
 from bilc.sphere.correlation import Separations
 from bilc.sphere.draws import white_alm
 from bilc.sphere.grid import healpix_grid
@@ -101,7 +96,7 @@ def mirrored_skies():
     skies = []
     for sign in (1, -1):
         deflected = deflected_pixels(sign * kappa, GRID)
-        tqu = np.concatenate([lensed_temperature(t, deflected), lensed_polarisation(e, deflected)])
+        tqu = np.concatenate([remap(t[None], deflected, 0), lensed_polarisation(e, deflected)])
         skies.append(masked_harmonics(tqu, 1))
     return skies, resize(kappa, 200)
 

@@ -9,7 +9,7 @@ import bilc
 from bilc.cli.template import template_command
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.seds import cmb_sed
-from bilc.delensing.prediction import band_ratio
+from bilc.delensing.template import band_ratio
 from bilc.io.curves import read_spectrum
 from bilc.simulation.lensing import LensedSky
 from bilc.simulation.tracers import simulate_tracers, tracer_spectra

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from bilc.power.estimator import Bins
+from bilc.power.settings import Bins
 from bilc.power.weights import apodised_weights
 from bilc.simulation.footprint import sat_hits
 

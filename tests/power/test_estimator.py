@@ -3,7 +3,8 @@ import pytest
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.power.coupling import pure_noise_spectra
-from bilc.power.estimator import BandpowerEstimator, Bins
+from bilc.power.estimator import BandpowerEstimator
+from bilc.power.settings import Bins
 from bilc.power.weights import PixelWeights, apodised_weights
 from bilc.sphere.beams import gaussian_beam
 from bilc.sphere.draws import gaussian_alm

@@ -10,9 +10,8 @@ from scipy.stats import norm
 
 import bilc
 from bilc.campaign.file import read_campaign
-from bilc.campaign.outcome import Outcome, load_outcome
+from bilc.campaign.outcome import Outcome, load_outcome, summary_row
 from bilc.campaign.run import run_campaign
-from bilc.campaign.table import summary_row
 from bilc.cli.campaign import campaign_command
 from bilc.inference.posterior import Summary
 

@@ -9,7 +9,7 @@ from cobaya.log import LoggedError
 from cobaya.model import get_model
 
 import bilc
-from bilc.campaign import spectra
+from bilc.campaign.file import Case
 from bilc.cli import main
 from bilc.cli.forecast import forecast_command
 from bilc.cli.spectra import spectra_command
@@ -21,8 +21,7 @@ from bilc.io.observation_writer import write_observation
 from bilc.io.yaml_file import read_yaml, write_yaml
 from bilc.plots.spectra import plot_run
 from bilc.plots.spectra_campaign import campaign_figures
-from bilc.runs.forecast import forecast
-from bilc.runs.parametric import build_likelihood, run_problem
+from bilc.runs.parametric import build_likelihood, forecast, run_problem
 from bilc.runs.run_file import Run, overridden
 from bilc.runs.spectra import estimate_spectra
 from bilc.runs.spectra_settings import CrossSpectraSettings
@@ -51,7 +50,7 @@ def run_settings(run):
 
 
 def realise(run, number):
-    return spectra.realise(Run(run), number)
+    return Case("", Run(run), 1).realise(number)
 
 
 def chi2(run):
