@@ -1,12 +1,13 @@
 # CMB, dust and synchrotron fitted to multi-frequency BB spectra. See docs/cross-spectra.md.
 
-# Give one of these three: a SACC file with a covariance, an observation file, or a simulation.
+# Give one of these three: a SACC or .dataset file, an observation file, or a simulation.
 data:
 observation:
 simulation:
 
-# gaussian, or hl for Hamimeche-Lewis. With `data`, hl also needs the next two SACC files.
-form: gaussian
+# gaussian, or hl for Hamimeche-Lewis. The default is gaussian, or a .dataset file's own form.
+# With a SACC file, hl also needs the next two.
+form:
 noise:
 fiducial:
 # Allow for spectral indices that vary over the sky. Without this, they can bias r by 2 sigma.

@@ -15,6 +15,7 @@ __all__ = list(_MODULES)
 
 def __getattr__(name: str) -> Any:
     """Import a plugin when it is asked for, so that one route does not load the other."""
+    import_module(f"{__name__}.earlier_chain").protect_earlier_chain()
     if name not in _MODULES:
         raise AttributeError(f"cobaya_plugins has {', '.join(_MODULES)}, but no {name}")
     return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

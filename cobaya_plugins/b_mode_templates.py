@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from cobaya.theory import Theory
 
-from bilc.core.cmb import CAMB_MIN_LMAX, BModeSpectra
+from bilc.core.cmb import CAMB_MIN_LMAX, BModeSpectra, require_reach
 from bilc.core.seds import T_CMB
 from bilc.runs.theory import TheorySettings, load_templates
-from bilc.support.errors import InputError
+from bilc.support.errors import InputError, naming
 from bilc.support.types import Reals
 from cobaya_plugins.base import Checked, user_input
 
@@ -34,15 +34,22 @@ class BModeTemplates(Checked, Theory):
 
     def must_provide(self, **requirements: Any) -> None:
         super().must_provide(**requirements)
-        available = self._templates.tensor_bb.size
         for wanted in requirements.values():
             lmax = max(wanted.values())
             with user_input("BModeTemplates"):
                 if {name.lower() for name in wanted} != {"bb"}:
                     raise InputError(f"only BB is available, not {', '.join(wanted)}; use camb")
-                if lmax >= available and lmax != CAMB_MIN_LMAX:  # that request is CAMB's alone
-                    raise InputError(f"the templates end at l = {available - 1}, below {lmax}")
-            self._ell = np.arange(max(self._ell.size, min(lmax + 1, available)))
+            if lmax != CAMB_MIN_LMAX:  # that request is CAMB's alone
+                self.require_reach(lmax)
+            size = min(lmax + 1, self._templates.tensor_bb.size)
+            self._ell = np.arange(max(self._ell.size, size))
+
+    def require_reach(self, lmax: int) -> None:
+        with user_input("BModeTemplates"):
+            if lmax >= self._templates.tensor_bb.size:
+                self._templates = load_templates(self.settings(), lmax)
+            with naming(self.settings().spectra):
+                require_reach(self._templates.tensor_bb, lmax)
 
     def calculate(self, state: dict[str, Any], want_derived: bool = True, **params: float) -> None:
         state["r"] = params["r"]

@@ -26,6 +26,7 @@ class BlackwellRao(Checked, BModeLikelihood):
     def initialize_with_provider(self, provider: Any) -> None:
         super().initialize_with_provider(provider)
         self._likelihood = (self._stored or provider.get_gibbs_samples()).likelihood
+        self.require_reach(self._likelihood.lmax)
 
     def logp(self, **params: Any) -> float:
         return float(self._likelihood(self.bb(params.get("A_lens"))))

@@ -29,9 +29,7 @@ class CrossSpectra(Checked, BModeLikelihood):
 
     @classmethod
     def load(cls, settings: CrossSpectraSettings) -> GaussianLikelihood:
-        return build_likelihood(
-            settings
-        )  # one MPI rank makes the spectra, and the cache shares them
+        return build_likelihood(settings)  # one MPI rank makes the spectra, and caches them
 
     @classmethod
     def get_modified_defaults(
@@ -50,6 +48,7 @@ class CrossSpectra(Checked, BModeLikelihood):
     def initialize_with_provider(self, provider: Any) -> None:
         """Values without a `ref` start at the best fit, and take their first steps from it."""
         super().initialize_with_provider(provider)
+        self.require_reach(self.spectrum_lmax())
         given = provider.model.parameterization.sampled_params_info()
         with user_input("CrossSpectra"):
             ranges = starting_ranges(self.problem())

@@ -59,8 +59,16 @@ class ImportanceSampler(Sampler):
             "%d samples, worth %.0f", len(points), weights.sum() ** 2 / (weights @ weights)
         )
 
-    def samples(self, to_getdist: bool = False, **_: Any) -> Any:
-        return self.collection.to_getdist() if to_getdist else self.collection
+    def samples(self, combined: bool = False, to_getdist: bool = False, **_: Any) -> Any:
+        """This rank's samples or, with either option, those of all ranks, which must all ask."""
+        if not (combined or to_getdist):
+            return self.collection
+        first, *others = mpi.allgather(self.collection.copy())
+        if to_getdist:
+            return first.to_getdist(combine_with=others)
+        for other in others:
+            first._append(other)
+        return first
 
     def products(self, **options: Any) -> dict[str, Any]:
         return {"sample": self.samples(**options)}

@@ -15,7 +15,8 @@ from bilc.runs.theory import TheorySettings
 from bilc.support.errors import InputError, UntrustworthyError
 from bilc.support.fingerprint import fingerprint
 from bilc.support.limits import MAX_REALISATIONS
-from bilc.support.settings import InputPath, Settings, parse, paths_relative_to
+from bilc.support.paths import InputPath, paths_relative_to
+from bilc.support.settings import Settings, parse
 
 _Count = Annotated[int, Field(ge=1, le=MAX_REALISATIONS)]
 _MODEL_BLOCKS = ("theory", "likelihood", "params", "prior")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bilc.campaign.file import Case
 from bilc.campaign.outcome import Outcomes, load_outcome, save_outcome
+from bilc.io.outputs import RECORD
 from bilc.io.store import load_arrays, package_versions, save_arrays
 from bilc.support.errors import InputError
 from bilc.support.fingerprint import fingerprint
@@ -33,6 +34,14 @@ def run_campaign(cases: list[Case], folder: Path, workers: int | None = None) ->
         for case in cases
         if is_root
     }
+
+
+def predates_records(folder: Path) -> bool:
+    """Whether the tables and figures there are those of 0.1.0, which kept no list of them."""
+    path = folder / "campaign.npz"
+    if not path.exists() or (folder / RECORD).exists():
+        return False
+    return any(case["bilc"] == "0.1.0" for case in load_arrays(path, "campaign")[1].values())
 
 
 def _claim(folder: Path, cases: list[Case], unfinished: set[int]) -> None:

@@ -53,7 +53,7 @@ def _for_figures(
     arrays = {
         "r": samples.r,
         "density": samples.r_density,
-        "weights": np.array(weights if isinstance(weights, str) else weights.name),
+        "weights": np.array(weights if isinstance(weights, str) else weights.file.name),
         "but for weights": np.array(fingerprint(common, settings.delensing, unweighted)),
         "but for delensing": np.array(fingerprint(common, settings.estimation)),
     }

@@ -36,6 +36,7 @@ def parser() -> argparse.ArgumentParser:
     def output(added: argparse.ArgumentParser, default: str | None, meaning: str) -> None:
         text = meaning + (f" (default: {default})" if default else "")
         added.add_argument("-o", "--output", type=Path, default=default, help=text)
+        added.add_argument("-f", "--force", action="store_true", help="replace existing files")
 
     def pdf(added: argparse.ArgumentParser) -> None:
         added.add_argument("--pdf", action="store_true", help="draw PDF figures in place of PNG")
@@ -43,7 +44,6 @@ def parser() -> argparse.ArgumentParser:
     def changes(added: argparse.ArgumentParser, options: dict[str, type]) -> None:
         for name, kind in options.items():
             added.add_argument(f"--{name}", type=kind, default=argparse.SUPPRESS)
-        added.add_argument("-f", "--force", action="store_true", help="replace earlier output")
 
     added = command("examples", "write the example run files")
     output(added, "yaml", "folder")
@@ -93,7 +93,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("MPLBACKEND", "agg")
     try:
         module = import_module(f"bilc.cli.{name}")
-        text = getattr(module, f"{name}_command")(**arguments)
+        with import_module("bilc.support.paths").recording_inputs():
+            text = getattr(module, f"{name}_command")(**arguments)
     except (InputError, OSError) as error:
         print(f"bilc: error: {error}", file=sys.stderr)
         return 1

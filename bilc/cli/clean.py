@@ -4,30 +4,28 @@ from pathlib import Path
 from typing import Any
 
 from bilc.io.fits_writer import write_map
-from bilc.io.store import require_free
-from bilc.runs.blind import BlindSettings, r_posterior, sample, save_samples
+from bilc.io.observation import channel_count
+from bilc.io.outputs import staged
+from bilc.runs.blind import BlindSettings, run_posterior, sample, save_samples
 from bilc.runs.run_file import own_options, read_run
 from bilc.sphere.grid import nside_for
 
 
 def clean_command(source: Path, output: Path, force: bool, **changes: Any) -> str:
     """`source` is an observation file, or a run file that uses BayesianILC."""
-
-    require_free(output / "samples.npz", force)
     run = read_run(source)
     settings = run.settings(BlindSettings, changes)
-    maps = settings.maps()
-    samples = sample(settings, maps)
-    (output / "samples.npz").unlink(missing_ok=True)  # never beside the maps of another run
-    for name, values in zip(("mean", "std"), samples.b_maps(2 * nside_for(samples.lmax))):
-        write_map(
-            output / f"b_{name}.fits",
-            {"B": values},
-            frame=maps.frame,
-            keywords={"LMAX": samples.lmax},
-        )
     options = own_options(run.entry(settings.plugin) or {}) | changes
-    save_samples(output / "samples.npz", samples, options)
+    names = ("samples.npz", "b_mean.fits", "b_std.fits")
+    if settings.observation:
+        channel_count(settings.observation)  # names every input
+    with staged(output, names, force=force, keep_own=True) as new:
+        maps = settings.maps()
+        samples = sample(settings, maps)
+        posterior, verdict = run_posterior(run, samples.likelihood)
+        save_samples(new / names[0], samples, options, posterior)
+        for name, values in zip(names[1:], samples.b_maps(2 * nside_for(samples.lmax))):
+            write_map(new / name, {"B": values}, frame=maps.frame, keywords={"LMAX": samples.lmax})
     r_minus_1, effective = samples.convergence()
     lines = [
         f"Wrote samples.npz, b_mean.fits and b_std.fits to {output}",
@@ -36,4 +34,4 @@ def clean_command(source: Path, output: Path, force: bool, **changes: Any) -> st
     ]
     if "p_value" in samples.diagnostics:
         lines.append(f"Goodness of fit: p = {samples.diagnostics['p_value']:.2g}")
-    return "\n".join([*lines, r_posterior(samples.likelihood).summary().in_words()])
+    return "\n".join([*lines, verdict])

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-from bilc.io.observation_writer import write_observation, write_template_inputs
-from bilc.io.store import require_free
+from bilc.io.observation_writer import observation_files, template_input_files
+from bilc.io.outputs import write_files
 from bilc.runs.blind import BlindSettings
 from bilc.runs.run_file import Run, read_run
 from bilc.runs.spectra_settings import CrossSpectraSettings
@@ -14,21 +14,21 @@ from bilc.support.memory import keep_freed_memory
 
 def simulate_command(run_file: Path | None, output: Path, force: bool, **changes: Any) -> str:
     """`changes` override the run file's `simulation` block, if there is one."""
-    path = output / "observation.yaml"
-    require_free(path, force)
     run = read_run(run_file) if run_file else Run({"theory": {BlindSettings.plugin: None}})
     kind = BlindSettings if run.uses(BlindSettings.plugin) else CrossSpectraSettings
     settings = run.settings(kind, {"simulation": changes})
     keep_freed_memory()
     simulation = settings.simulator()
     maps, sky = simulation.maps(), simulation.settings
-    write_observation(path, maps, {"SIM_R": sky.r, "SIM_SEED": sky.seed})
-    words = f"Wrote {len(maps.channel_maps)} channels and {path}"
+    files = observation_files("observation.yaml", maps, {"SIM_R": sky.r, "SIM_SEED": sky.seed})
+    words = f"Wrote {len(maps.channel_maps)} channels and {output / 'observation.yaml'}"
     if isinstance(settings, CrossSpectraSettings) and settings.delensing:
-        survey, path = LensingSurvey(settings.delensing), output / "lensing/template.yaml"
+        survey = LensingSurvey(settings.delensing)
         given = survey.maps(simulation.lensed_sky, healpix=True), survey.tracer_spectra()
-        write_template_inputs(
-            path, *given, field_hits=survey.field_hits(), **survey.settings.options
+        inputs = template_input_files(
+            "template.yaml", *given, field_hits=survey.field_hits(), **survey.settings.options
         )
-        words += f"\nWrote the maps and tracers for `bilc template {path}`"
+        files |= {f"lensing/{name}": write for name, write in inputs.items()}
+        words += f"\nWrote the maps and tracers for `bilc template {output}/lensing/template.yaml`"
+    write_files(output, files, force=force, keep_own=True)
     return words

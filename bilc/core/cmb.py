@@ -26,6 +26,11 @@ CAMB_MIN_LMAX = 1500
 CAMB_LENS_ACCURACY = 4
 
 
+def require_reach(cl: Reals, lmax: int) -> None:
+    if cl.shape[-1] <= lmax:
+        raise InputError(f"the CMB's spectra end at l = {cl.shape[-1] - 1}, but {lmax} is needed")
+
+
 @dataclass(frozen=True, eq=False)
 class BModeSpectra:
     """C_l^BB in uK_CMB^2 from l = 0, of tensors at r = 1 and of lensing."""
@@ -35,6 +40,8 @@ class BModeSpectra:
 
     def bb(self, r: Any, a_lens: Any = 1.0, lmax: int | None = None) -> Reals:
         """For numbers, or for arrays of them whose last axis has length 1."""
+        if lmax is not None:
+            require_reach(self.tensor_bb, lmax)
         kept = slice(None if lmax is None else lmax + 1)
         return r * self.tensor_bb[kept] + a_lens * self.lensing_bb[kept]
 
@@ -53,8 +60,7 @@ class CMBSpectra(BModeSpectra):
     tensor_ee: Reals
 
     def up_to(self, lmax: int) -> "CMBSpectra":
-        if lmax >= self.kappa.size:
-            raise InputError(f"the CMB spectra end at l = {self.kappa.size - 1}, below {lmax}")
+        require_reach(self.kappa, lmax)
         return CMBSpectra(*(getattr(self, field.name)[: lmax + 1] for field in fields(self)))
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from bilc.core.hits import relative_hits
 from bilc.core.instrument import Channel, Kind
 from bilc.core.template_spectrum import TemplateSpectrum
-from bilc.sphere.beams import pixel_window
+from bilc.sphere.beams import grid_window
+from bilc.sphere.car import to_healpix
 from bilc.sphere.grid import Grid, healpix_grid, nside_of
 from bilc.sphere.masks import combine_masks, unmasked
 from bilc.support.errors import InputError
@@ -59,15 +60,16 @@ class ChannelMap:
         )
 
     @classmethod
-    def from_template(cls, qu: Reals, spectrum: TemplateSpectrum, source: str) -> "ChannelMap":
+    def from_template(
+        cls, qu: Reals, spectrum: TemplateSpectrum, source: str, grid: Grid | None = None
+    ) -> "ChannelMap":
         """A lensing template, whose (2, n_pixel) map has no beam and no pixel window."""
         channel = Channel("template", None, kind=Kind.TEMPLATE)
-        return cls.from_array(
-            channel, qu[None], pixel_window=False, source=source, spectrum=spectrum
-        )
+        grid, load = grid or healpix_grid(nside_of(qu)), partial(np.asarray, qu[None])
+        return cls(channel, load, grid, pixel_window=False, source=source, spectrum=spectrum)
 
     def window(self, lmax: int) -> Reals | float:
-        return pixel_window(self.grid.nside, lmax) if self.pixel_window else 1.0
+        return grid_window(self.grid, lmax) if self.pixel_window else 1.0
 
     def transfer(self, lmax: int) -> Reals:
         return self.channel.transfer(lmax, self.window(lmax))
@@ -178,13 +180,20 @@ def is_missing(values: Reals) -> Bools:
     return ~(np.abs(values) < largest)
 
 
-def clear_missing(values: Reals, mask: Array | None, source: object) -> Bools:
+def clear_missing(
+    values: Reals, mask: Array | None, source: object, grid: Grid | None = None
+) -> Bools:
     """Zero the missing pixels of (..., n_pixel) maps in place, and return which were observed.
 
     UNSEEN says "not observed" on purpose. NaN may be an accident, so the mask must cover it.
+    CAR maps have no UNSEEN, so there NaN and exact zeros say it. The result is a HEALPix map.
     """
     fields = values.reshape(-1, values.shape[-1])
     missing = is_missing(fields).any(axis=0)
+    if grid is not None and not grid.is_healpix:
+        values[..., missing] = 0
+        empty = ~values.any(axis=-2) if values.shape[-2] == 2 else missing
+        return to_healpix(~empty.reshape(-1, missing.size).any(axis=0), grid, cautious=True)
     if missing.any():
         exposed = ~np.isfinite(fields).all(axis=0)
         if mask is not None:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.ndimage import map_coordinates
 from scipy.special import logsumexp
 
-from bilc.support.errors import InputError
+from bilc.core.cmb import require_reach
 from bilc.support.types import Reals
 
 _QUANTILES = np.linspace(0.01, 0.99, 21)
@@ -16,8 +16,7 @@ _MOST_SAMPLES = 20_000
 
 def _multipoles(cl: Reals, lmax: int) -> Reals:
     cl = np.asarray(cl)
-    if cl.shape[-1] <= lmax:
-        raise InputError(f"the spectrum ends at l = {cl.shape[-1] - 1}, but l = {lmax} is needed")
+    require_reach(cl, lmax)
     return cl[..., 2 : lmax + 1]
 
 

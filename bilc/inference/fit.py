@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from bilc.core.cmb import BModeSpectra
-from bilc.support.errors import InputError
+from bilc.core.cmb import BModeSpectra, require_reach
+from bilc.support.errors import InputError, naming
 from bilc.support.types import Reals
 
 _SLOPE_QUANTILE = 0.85  # steep slopes allow only tiny amplitudes, so they hold little posterior
@@ -59,11 +59,8 @@ class Problem:
             raise InputError(f"params: {', '.join(missing)} must be given a prior or a value")
         if unused := [name for name in self.priors if name not in wanted]:
             raise InputError(f"params: the model does not use {', '.join(unused)}")
-        if self.likelihood.lmax >= self.cmb.tensor_bb.size:
-            raise InputError(
-                f"{self.likelihood.source}: the windows reach l = "
-                f"{self.likelihood.lmax}, beyond the end of the CMB templates"
-            )
+        with naming(self.likelihood.source):
+            require_reach(self.cmb.tensor_bb, self.likelihood.lmax)
 
     @property
     def names(self) -> list[str]:

@@ -1,6 +1,6 @@
 """Channels as users describe them, in instrument tables and observation files."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Self
 
@@ -9,14 +9,13 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 from bilc.core.instrument import Channel
 from bilc.core.presets import INSTRUMENTS
 from bilc.core.seds import Bandpass
-from bilc.io.curves import read_bandpass, read_beam, read_spectrum
-from bilc.io.tables import read_table
+from bilc.io.curves import read_bandpass, read_beam, read_noise
+from bilc.io.instrument_table import read_instrument_table
 from bilc.io.yaml_file import read_settings
-from bilc.support.errors import InputError
+from bilc.support.errors import InputError, naming
 from bilc.support.limits import MAX_CHANNELS
-from bilc.support.settings import InputPath, Settings, locate, parse
-
-_COLUMNS = ("frequency_ghz", "fwhm_arcmin", "depth_uk_arcmin", "knee", "knee_slope")
+from bilc.support.paths import InputFile
+from bilc.support.settings import Settings, parse
 
 
 class ChannelEntry(Settings):
@@ -24,14 +23,14 @@ class ChannelEntry(Settings):
 
     name: str | None = None
     frequency_ghz: Annotated[float, Field(ge=1, le=5000)] | None = None
-    bandpass: InputPath | None = None
+    bandpass: InputFile | None = None
     fwhm_arcmin: NonNegativeFloat | None = None
-    beam: InputPath | None = None
+    beam: InputFile | None = None
     smoothed_to_arcmin: PositiveFloat | None = None
     depth_uk_arcmin: PositiveFloat | None = None
     knee: NonNegativeFloat = 0.0
     knee_slope: Annotated[float, Field(lt=0)] = -1.0
-    noise: InputPath | None = None
+    noise: InputFile | None = None
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -44,7 +43,7 @@ class ChannelEntry(Settings):
         return self
 
 
-def to_channels(entries: Sequence[ChannelEntry]) -> tuple[Channel, ...]:
+def to_channels(entries: Sequence[ChannelEntry], spin: int = 2) -> tuple[Channel, ...]:
     """Read the entries' tables. Channels are named by frequency unless they have a name."""
     channels: dict[str, Channel] = {}
     for number, entry in enumerate(entries, 1):
@@ -59,8 +58,8 @@ def to_channels(entries: Sequence[ChannelEntry]) -> tuple[Channel, ...]:
             entry.depth_uk_arcmin,
             entry.knee,
             entry.knee_slope,
-            read_beam(entry.beam) if entry.beam else None,
-            read_spectrum(entry.noise, "N_l") if entry.noise else None,
+            read_beam(entry.beam, spin) if entry.beam else None,
+            read_noise(entry.noise, spin) if entry.noise else None,
             entry.smoothed_to_arcmin,
         )
     return tuple(channels.values())
@@ -70,19 +69,23 @@ class _InstrumentTable(Settings):
     channels: Annotated[list[ChannelEntry], Field(min_length=1, max_length=MAX_CHANNELS)]
 
 
-def load_instrument(instrument: str | Path | Sequence[dict]) -> tuple[Channel, ...]:
-    """A preset's name, a list of channel entries, a YAML file of them, or a text table."""
-    if not isinstance(instrument, str | Path):
+def load_instrument(instrument: str | Path | Mapping | Sequence[dict]) -> tuple[Channel, ...]:
+    """A preset's name, a list of channel entries, a YAML file of them, or a table.
+
+    A table's path may come with choices, as {"file": path, "column": depth, "rows": {...}}.
+    """
+    if not isinstance(instrument, str | Path | Mapping):
         return to_channels(parse(_InstrumentTable, {"channels": instrument}, "instrument").channels)
     if str(instrument).lower() in INSTRUMENTS:
         return INSTRUMENTS[str(instrument).lower()]()
-    if not Path(instrument).suffix:
+    if not isinstance(instrument, Mapping) and not Path(instrument).suffix:
         raise InputError(
             f"unknown instrument {instrument!r}; use {', '.join(INSTRUMENTS)} or a file"
         )
-    path = locate(instrument)
-    if path.suffix.lower() in (".yaml", ".yml"):
-        return to_channels(read_settings(_InstrumentTable, path).channels)
-    rows = read_table(path, _COLUMNS, optional=2).T.tolist()
-    content = {"channels": [dict(zip(_COLUMNS, row)) for row in rows]}
-    return to_channels(parse(_InstrumentTable, content, path).channels)
+    source = parse(InputFile, instrument, "instrument")
+    if source.file.suffix.lower() in (".yaml", ".yml"):
+        with naming(source):
+            source.allow()
+        return to_channels(read_settings(_InstrumentTable, source.file).channels)
+    content = {"channels": read_instrument_table(source)}
+    return to_channels(parse(_InstrumentTable, content, source).channels)

@@ -16,6 +16,7 @@ from bilc.io.channels import ChannelEntry, to_channels
 from bilc.io.fits import (
     FitsMap,
     common_frame,
+    convention_code,
     frame_code,
     read_polarisation,
     read_scalar,
@@ -23,23 +24,24 @@ from bilc.io.fits import (
 )
 from bilc.io.store import FORMAT_VERSION
 from bilc.io.yaml_file import read_settings
-from bilc.sphere.grid import healpix_grid, nside_of
+from bilc.sphere.grid import nside_of
 from bilc.sphere.masks import combine_masks
 from bilc.support.errors import InputError
 from bilc.support.fingerprint import fingerprint
 from bilc.support.limits import MAX_CHANNELS
 from bilc.support.memory import keep_freed_memory
+from bilc.support.paths import InputFile
 from bilc.support.progress import progress
-from bilc.support.settings import InputPath, Settings
+from bilc.support.settings import Settings
 from bilc.support.types import Reals
 
 _LARGEST_KEPT_BYTES = 2**30  # larger observations are read again, one channel at a time
 
 
 class _MapEntry(ChannelEntry):
-    map: InputPath | None = None
-    splits: Annotated[list[InputPath], Field(min_length=2)] | None = None
-    hits: InputPath | None = None
+    map: InputFile | None = None
+    splits: Annotated[list[InputFile], Field(min_length=2)] | None = None
+    hits: InputFile | None = None
     units: str | None = None
 
     @model_validator(mode="after")
@@ -51,23 +53,24 @@ class _MapEntry(ChannelEntry):
         return self
 
     @property
-    def files(self) -> list[Path]:
+    def files(self) -> list[InputFile]:
         return self.splits or [path for path in [self.map] if path]
 
 
 class _Observation(Settings):
     format_version: Annotated[int, Field(le=FORMAT_VERSION)] = FORMAT_VERSION
     channels: Annotated[list[_MapEntry], Field(min_length=1, max_length=MAX_CHANNELS)]
-    mask: InputPath | None = None
-    hits: InputPath | None = None
+    mask: InputFile | None = None
+    hits: InputFile | None = None
     units: str | None = None
     frame: Annotated[str, AfterValidator(frame_code)] | None = None
-    polarisation_convention: str | None = None
+    polarisation_convention: Annotated[str, AfterValidator(convention_code)] | None = None
     pixel_window: bool = True
 
     @model_validator(mode="after")
     def _maps_differ(self) -> Self:
-        files = [path.resolve() for entry in self.channels for path in entry.files]
+        listed = [file for entry in self.channels for file in entry.files]
+        files = [file.model_copy(update={"file": file.file.resolve()}) for file in listed]
         for path in files:
             if files.count(path) > 1:
                 raise ValueError(f"{path} is listed twice")
@@ -93,48 +96,61 @@ def read_observation(path: str | Path, require: Callable[[Maps], None] | None = 
     frame = named = observation.frame  # `named` leaves out what only a mask or hits declare
     mask = None
     channel_maps: list[ChannelMap] = []
-    hit_maps: dict[Path | None, Reals | None] = {None: None}
+    hit_maps: dict[str, Reals | None] = {repr(None): None}
+    conventions = set()
 
-    def weights(file: Path) -> Reals:
+    def weights(file: InputFile, counts: bool = False) -> Reals:
         nonlocal frame
         found = read_scalar(file)
         frame = common_frame(frame, named or found.frame, file)
-        return read_weights(file, named, found)
+        return read_weights(file, named, found, counts)
 
     for entry, channel in progress(zip(entries, to_channels(entries)), "maps", len(entries)):
         read = partial(_read_splits, observation, entry, channel)
         found = read()
         frame, named = common_frame(frame, found.frame, entry.files[0]), named or found.frame
-        splits = found.values
+        splits, grid = found.values, found.grid
+        conventions.add(found.convention)
         if observation.mask and not channel_maps:
             mask = combine_masks(weights(observation.mask))
             if mask is not None and mask.max() > 1 + 1e-6:
                 raise InputError(f"{observation.mask}: a mask must lie between 0 and 1")
-        if (hits_file := entry.hits or observation.hits) and hits_file not in hit_maps:
-            counts = weights(hits_file)
-            mask, hit_maps[hits_file] = combine_masks(mask, counts > 0), relative_hits(counts)
+        if (hits_file := entry.hits or observation.hits) and repr(hits_file) not in hit_maps:
+            counts = weights(hits_file, counts=True)
+            mask, hit_maps[repr(hits_file)] = combine_masks(mask, counts > 0), relative_hits(counts)
         source = str(entry.files[0])
-        mask = combine_masks(mask, clear_missing(splits, mask, source))
+        mask = combine_masks(mask, clear_missing(splits, mask, source, grid))
         kept = splits.nbytes * len(entries) <= _LARGEST_KEPT_BYTES
         if not kept:
             keep_freed_memory()
         load = partial(np.asarray, splits) if kept else partial(read_again, read)
-        hits, grid = hit_maps[hits_file], healpix_grid(nside_of(splits))
+        hits = hit_maps[repr(hits_file)]
         channel_maps.append(
             ChannelMap(channel, load, grid, len(splits), observation.pixel_window, hits, source)
         )
         del splits, found
         if require:
             require(Maps((channel_maps[-1],), mask))
+    stated = observation.polarisation_convention
+    if stated and not conventions & {stated, None}:
+        raise InputError(
+            f"{path}: polarisation_convention is {stated}, but every map's header says "
+            f"{conventions.pop()}; correct one or the other"
+        )
     return Maps(tuple(channel_maps), mask, frame)
 
 
 def _read_splits(observation: _Observation, entry: _MapEntry, channel: Channel) -> FitsMap:
     units, convention = entry.units or observation.units, observation.polarisation_convention
-    found = [read_polarisation(file, channel.band, units, convention) for file in entry.files]
+    own = bool(entry.units)
+    found = [read_polarisation(file, channel.band, units, convention, own) for file in entry.files]
     frame = None
     for file, split in zip(entry.files, found):
         frame = common_frame(frame, split.frame, file)
+        if split.grid is not found[0].grid and not (
+            split.grid.is_healpix and found[0].grid.is_healpix
+        ):
+            raise InputError(f"{file}: its pixels are not those of {entry.files[0]}")
         if split.values.shape != found[0].values.shape:
             raise InputError(
                 f"{file}: its Nside is {nside_of(split.values)}, "

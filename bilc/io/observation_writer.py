@@ -1,6 +1,8 @@
 """Maps in memory to FITS files and their observation file."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -10,58 +12,67 @@ from bilc.core.instrument import Kind
 from bilc.core.maps import ChannelMap, Maps
 from bilc.core.tracers import TracerSpectra
 from bilc.io.fits_writer import write_map
+from bilc.io.outputs import Files, write_files
 from bilc.io.store import FORMAT_VERSION
 from bilc.io.table_writer import write_columns
 from bilc.io.yaml_file import write_yaml
 from bilc.support.errors import InputError
-from bilc.support.progress import progress
 from bilc.support.types import Array, Reals
 
 
-def write_observation(path: str | Path, maps: Maps, keywords: dict[str, Any] | None = None) -> None:
+def write_observation(
+    path: str | Path, maps: Maps, keywords: dict[str, Any] | None = None, *, force: bool = False
+) -> None:
     """Write the observation file `path` and, beside it, all that it names.
 
-    The file goes last, after any older one is removed, so it never lists a mixture of old and
-    new maps.
+    Files that bilc did not write are replaced only with `force`.
     """
-    path = Path(path)
-    path.unlink(missing_ok=True)
-    content: dict[str, Any] = {"format_version": FORMAT_VERSION, "channels": []}
+    write_files(Path(path).parent, observation_files(Path(path).name, maps, keywords), force=force)
 
-    def save(name: str, columns: dict[str, Reals], unit: str | None) -> str:
-        write_map(path.parent / name, columns, frame=maps.frame, unit=unit, keywords=keywords)
+
+def observation_files(name: str, maps: Maps, keywords: dict[str, Any] | None = None) -> Files:
+    """The observation file `name` and all that it names. No map is loaded yet."""
+    files: Files = {}
+    content: dict[str, Any] = {"format_version": FORMAT_VERSION, "channels": []}
+    write = partial(write_map, frame=maps.frame, keywords=keywords)
+    load = lru_cache(maxsize=1)(lambda item: item.load())
+
+    def split(item: ChannelMap, place: int, path: Path) -> None:
+        write(path, dict(zip("QU", load(item)[place])))
+
+    def scalar(name: str, column: str, values: Reals) -> str:
+        files[name] = partial(write, columns={column: values}, unit=None)
         return name
 
     shared_hits = all(item.hits is maps.channel_maps[0].hits for item in maps.channel_maps)
-    for number, item in enumerate(progress(maps.channel_maps, "writing maps")):
+    for number, item in enumerate(maps.channel_maps):
         if not (item.grid.is_healpix and item.channel.kind.spin):
             raise InputError(f"{item.source}: an observation file holds Q and U on HEALPix pixels")
         stem = f"{number:02d}_{item.channel.band.centre_ghz if item.channel.band else 0:03.0f}GHz"
-        files = [
-            save(f"{stem}{f'_split{i}' * (item.n_splits > 1)}.fits", {"Q": q, "U": u}, "uK_CMB")
-            for i, (q, u) in enumerate(item.load())
-        ]
-        entry: dict[str, Any] = {"splits": files} if len(files) > 1 else {"map": files[0]}
+        names = [f"{stem}{f'_split{i}' * (item.n_splits > 1)}.fits" for i in range(item.n_splits)]
+        files |= {one: partial(split, item, place) for place, one in enumerate(names)}
+        entry: dict[str, Any] = {"splits": names} if len(names) > 1 else {"map": names[0]}
         if item.hits is not None:
             if not shared_hits:
-                entry["hits"] = save(f"{stem}_hits.fits", {"HITS": item.hits}, None)
+                entry["hits"] = scalar(f"{stem}_hits.fits", "HITS", item.hits)
             elif number == 0:
-                content["hits"] = save("hits.fits", {"HITS": item.hits}, None)
-        content["channels"].append(entry | describe_channel(item, path.parent, stem))
+                content["hits"] = scalar("hits.fits", "HITS", item.hits)
+        content["channels"].append(entry | _described(item, files, stem))
     if maps.mask is not None:
-        content["mask"] = save("mask.fits", {"MASK": maps.mask}, None)
-    write_yaml(path, content | {"pixel_window": maps.channel_maps[0].pixel_window})
+        content["mask"] = scalar("mask.fits", "MASK", maps.mask)
+    content["pixel_window"] = maps.channel_maps[0].pixel_window
+    return files | {name: partial(write_yaml, content=content)}
 
 
-def describe_channel(item: ChannelMap, folder: Path, stem: str) -> dict[str, Any]:
-    """A channel's entry. Files quote the noise at the mean hit count."""
+def _described(item: ChannelMap, files: Files, stem: str) -> dict[str, Any]:
+    """A channel's entry, whose tables join `files`. Files quote the noise at the mean hit count."""
     channel = item.channel
     mean_hits = 1.0 if item.hits is None else float(item.hits[item.hits > 0].mean())
     entry: dict[str, Any] = {"name": channel.name}
 
     def table(key: str, columns: dict[str, Array]) -> None:
         entry[key] = f"{stem}_{key}.txt"
-        write_columns(folder / entry[key], columns)
+        files[entry[key]] = partial(write_columns, columns=columns)
 
     if channel.band is not None:
         entry["frequency_ghz"] = channel.band.centre_ghz
@@ -83,27 +94,30 @@ def describe_channel(item: ChannelMap, folder: Path, stem: str) -> dict[str, Any
     return entry
 
 
-def write_template_inputs(path: Path, maps: Maps, spectra: TracerSpectra, **settings: Any) -> None:
-    """Write the settings file `path` of `bilc template` and, beside it, all that it names."""
-    folder, field = path.parent, settings.pop("field_hits")
+def template_input_files(name: str, maps: Maps, spectra: TracerSpectra, **settings: Any) -> Files:
+    """The settings file `name` of `bilc template`, and all that it names."""
+    field = settings.pop("field_hits")
     bands = replace(maps, channel_maps=tuple(maps.of_kind(Kind.BAND)))
-    write_observation(folder / "observation.yaml", bands)
+    files = observation_files("observation.yaml", bands)
     content = {"observation": "observation.yaml", "temperature": [], "tracers": {}, **settings}
 
-    def save(name: str, values: Reals, unit: str | None = None) -> str:
-        write_map(folder / f"{name}.fits", {"VALUE": values}, frame=maps.frame, unit=unit)
-        return f"{name}.fits"
+    def scalar(stem: str, load: Callable[[], Reals], unit: str | None = None) -> str:
+        files[f"{stem}.fits"] = lambda path: write_map(
+            path, {"VALUE": load().ravel()}, frame=maps.frame, unit=unit
+        )
+        return f"{stem}.fits"
 
     for number, item in enumerate(maps.of_kind(Kind.TEMPERATURE)):
         stem = f"temperature_{number}"
-        entry = {"map": save(stem, item.load()[0, 0], "uK_CMB")}
-        content["temperature"].append(entry | describe_channel(item, folder, stem))
+        entry = {"map": scalar(stem, item.load, "uK_CMB")}
+        content["temperature"].append(entry | _described(item, files, stem))
     for row, item in enumerate(maps.of_kind(Kind.TRACER)):
-        name, ell = item.channel.name, np.flatnonzero(spectra.total[row, row])
+        tracer, ell = item.channel.name, np.flatnonzero(spectra.total[row, row])
         tables = {"kappa": spectra.with_kappa[row]}
         tables |= dict(zip(spectra.names[row:], spectra.total[row, row:]))
-        files = {other: f"{name}_x_{other}.txt" for other in tables}
+        names = {other: f"{tracer}_x_{other}.txt" for other in tables}
         for other, cl in tables.items():
-            write_columns(folder / files[other], {"l": ell, "C_l": cl[ell]})
-        content["tracers"][name] = {"map": save(name, item.load()[0, 0]), "spectra": files}
-    write_yaml(path, content | {"field_hits": save("field_hits", field)})
+            files[names[other]] = partial(write_columns, columns={"l": ell, "C_l": cl[ell]})
+        content["tracers"][tracer] = {"map": scalar(tracer, item.load), "spectra": names}
+    content["field_hits"] = scalar("field_hits", lambda: field)
+    return files | {name: partial(write_yaml, content=content)}

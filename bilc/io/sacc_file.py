@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from bilc.core.bandpowers import Bandpowers, b_fields, band_places, pair_keys, pairs
+from bilc.core.cmb import fiducial_spectra
 from bilc.core.instrument import Channel, Kind
 from bilc.core.seds import Bandpass
 from bilc.support.errors import InputError, reading
@@ -20,19 +21,10 @@ from bilc.support.types import Ints, Reals
 
 TEMPLATE_COLUMN = "template_cl"
 _GHZ_PER_UNIT = {"ghz": 1.0, "mhz": 1e-3, "hz": 1e-9}
-_MAP_UNITS = {"ukcmb", "mukcmb", "uk", "muk"}
+_MAP_UNITS = {"ukcmb", "mukcmb", "uk", "muk", "none"}  # SACC's default is none
+_LAST_WHOLE_ELL = 1024
+_NEGLIGIBLE_TAIL = 1e-5
 _pair_name = " x ".join
-
-
-def require_replaceable(path: Path) -> None:
-    """Spectra may replace older spectra, but never a map or any other file."""
-    if path.exists():
-        try:
-            is_sacc = bool(_load(path).data)
-        except (InputError, OSError):
-            is_sacc = False
-        if not is_sacc:
-            raise InputError(f"{path}: exists and is not a SACC file; choose another name")
 
 
 def read_sacc(path: str | Path, bands: Sequence[str] | None = None) -> Bandpowers:
@@ -46,7 +38,7 @@ def read_sacc(path: str | Path, bands: Sequence[str] | None = None) -> Bandpower
         covariance = None
         if file.covariance is not None:
             covariance = file.covariance.dense[np.ix_(places.ravel(), places.ravel())]
-        return Bandpowers(
+        spectra = Bandpowers(
             channels=tuple(map(_channel, tracers)),
             keys=pair_keys(b_fields(names)),
             ell=_labels(file, places).mean(axis=0),
@@ -56,6 +48,18 @@ def read_sacc(path: str | Path, bands: Sequence[str] | None = None) -> Bandpower
             template_cl=_template_cl(tracers, windows.shape[-1] - 1),
             source=str(path),
         )
+        if any(str(getattr(one, "map_unit", None)).lower() == "none" for one in tracers):
+            _require_microkelvin(spectra)
+        return spectra
+
+
+def _require_microkelvin(spectra: Bandpowers) -> None:
+    """In mK or K, even the brightest band and its errors would lie far below the lensing BB."""
+    variance = 0 if spectra.covariance is None else spectra.covariance.diagonal().max()
+    cl = fiducial_spectra().lensing_bb[: spectra.windows.shape[-1]]
+    lensing = np.abs(spectra.windows[..., : cl.size] @ cl).max()
+    if 0 < max(np.abs(spectra.values).max(), variance**0.5) < 0.02 * lensing:
+        raise InputError("it states no map_unit, and is too faint for uK_CMB; convert it to that")
 
 
 def read_matching(path: Path, data: Bandpowers) -> Reals:
@@ -71,12 +75,14 @@ def read_matching(path: Path, data: Bandpowers) -> Reals:
 
 
 def _load(path: Path) -> Any:
+    import h5py
     import sacc
 
     path.open("rb").close()
     try:
         with warnings.catch_warnings(action="ignore"):
-            return sacc.Sacc.load_fits(str(path))
+            load = sacc.Sacc.load_hdf5 if h5py.is_hdf5(path) else sacc.Sacc.load_fits
+            return load(str(path))
     except Exception as error:  # sacc passes on whatever a damaged table raises
         raise InputError(f"cannot be read as a SACC file: {error}") from error
 
@@ -136,7 +142,16 @@ def _windows(points: list[Any]) -> Reals:
         if not (np.isfinite(weight).all() and weight.any()):
             raise InputError(f"a window of {_pair_name(point.tracers)} is empty or not finite")
         row[window.values.astype(int)] = weight
-    return rows
+    return _without_far_tails(rows)
+
+
+def _without_far_tails(windows: Reals) -> Reals:
+    """Windows often run to 3 Nside - 1, far beyond any multipole that counts in them."""
+    ell = np.maximum(np.arange(windows.shape[-1]), 1)
+    shares = np.abs(windows) * np.minimum(300 / ell, 1) ** 2  # no BB falls more slowly
+    beyond = 1 - np.cumsum(shares, axis=-1) / shares.sum(axis=-1, keepdims=True)
+    last = int(np.argmax(beyond.max(axis=0) < _NEGLIGIBLE_TAIL))
+    return windows[:, : max(last, _LAST_WHOLE_ELL) + 1]
 
 
 def _channel(tracer: Any) -> Channel:

@@ -66,8 +66,3 @@ def load_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]
     if header["format_version"] > FORMAT_VERSION:
         raise InputError(f"{path}: format {header['format_version']} needs a newer bilc")
     return arrays, header["settings"]
-
-
-def require_free(path: Path, force: bool) -> None:
-    if path.exists() and not force:
-        raise InputError(f"{path} exists; choose another output, or pass --force to replace it")

@@ -1,127 +1,121 @@
-"""Tables of numbers, as people and their programs write them."""
+"""Tables in FITS, IPAC, ECSV or plain text, and their columns in bilc's units."""
 
 import csv
 import re
-from collections.abc import Sequence
-from pathlib import Path
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from bilc.io.titles import column_order, named_among_more, require_quantities
-from bilc.support.errors import InputError, reading
-from bilc.support.types import Reals
+from bilc.io.fits_file import chosen_hdu, is_fits, opened
+from bilc.io.text_table import NUMBER, split_text
+from bilc.io.units import unit_in_words
+from bilc.support.errors import InputError
+from bilc.support.paths import InputFile
+from bilc.support.types import Array, Bools, Reals
 
-_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
-_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's #DIV/0!
-_TOTAL = re.compile(r"total|sum|combined", re.IGNORECASE)
 
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Columns as the file has them.
 
-def read_table(path: Path, columns: Sequence[str], optional: int = 0) -> Reals:
-    """The numbers below any titles, as (n_column, n_row), sorted by the first column.
-
-    `columns` names what the file holds, in that order unless its header gives another. The last
-    `optional` of them may be absent. Commas, semicolons, tabs or spaces separate values. Further
-    columns are skipped if the header names all those that are needed.
+    Attributes
+    ----------
+    titles
+        Empty strings if there is no header.
+    units
+        astropy's, or None where the format declares none.
+    places
+        How messages refer to each row.
     """
-    with reading(path):
-        text = path.read_text("utf-8-sig").splitlines()
-        rows = _wide_rows(text, columns, optional) or _plain_rows(text, columns, optional)
-    return np.unique(np.array(rows, float), axis=0).T
+
+    titles: list[str]
+    units: list[Any]
+    columns: list[Array]
+    places: Array
+    is_fits: bool = False
+
+    def named(self, *patterns: str, among: Any = None) -> list[int]:
+        """The columns that match the first pattern to match any. Titles are in lower case."""
+        for pattern in patterns:
+            places = range(len(self.titles)) if among is None else among
+            if found := [i for i in places if re.search(pattern, self.titles[i].lower())]:
+                return found
+        return []
+
+    def numbers(self, place: int, unit: str | None = None) -> Reals:
+        """A column in `unit`, which it is taken to have unless it or its title states another."""
+        import astropy.units as u
+
+        column, title = self.columns[place], self.titles[place]
+        if column.dtype.kind in "iuf":
+            bad = ~np.isfinite(column)
+        else:
+            bad = np.array([not NUMBER.fullmatch(str(cell)) for cell in column], bool)
+        if not bad.any():
+            bad = ~np.isfinite(column.astype(float))
+        if bad.any():
+            cell = str(column[bad.argmax()])
+            raise InputError(f"{self.places[bad.argmax()]}: {cell!r} is not a number")
+        values, stated = column.astype(float), self.units[place]
+        if stated is None or isinstance(stated, u.UnrecognizedUnit) or stated == u.one:
+            stated = unit_in_words(f"{title} {stated or ''}")
+        if unit is None or stated is None:
+            return values
+        equivalent = u.spectral() if unit == "GHz" else []
+        try:
+            with np.errstate(divide="ignore"):
+                return stated.to(unit, values, equivalent)
+        except u.UnitsError:
+            if unit.endswith(" sr") and stated.is_equivalent(unit[:-3]):  # often left unsaid
+                return stated.to(unit[:-3], values)
+            raise InputError(f"the column {title!r} is in {stated}, not {unit}") from None
+
+    def where(self, kept: Bools) -> "Table":
+        columns = [column[kept] for column in self.columns]
+        return replace(self, columns=columns, places=self.places[kept])
 
 
-def _plain_rows(text: list[str], columns: Sequence[str], optional: int) -> list[list[str]]:
-    lines = [(number, cells) for number, line in enumerate(text, 1) if (cells := _cells(line))]
-    start = next((i for i, (_, cells) in enumerate(lines) if not _words(cells)), None)
-    if start is None:
-        raise InputError(
-            f"holds no rows that are all numbers, and no header that names {', '.join(columns)}"
-        )
-    width = len(columns) if len(lines[start][1]) == len(columns) else len(columns) - optional
-    while start and _is_damaged_row(lines[start - 1][1], width):
-        start -= 1
-    for number, cells in lines[start:]:
-        _require_numbers(number, cells)
-        if len(cells) != width:
-            names = ", ".join(columns[:width])
-            raise InputError(f"line {number} has {len(cells)} values, not {width} ({names})")
-    first = lines[start][0] - 1
-    header = next((line for line in reversed(text[:first]) if line.strip()), "")
-    titles = _titles(header, _separator(_content(text[first])))
-    order = list(range(width))
-    if len(titles) == width:  # otherwise the line is a mere remark
-        require_quantities(titles, columns)
-        order = column_order(titles, columns[:width])
-    return [[cells[place] for place in order] for _, cells in lines[start:]]
+def read_table(source: InputFile, suits: str = "") -> Table:
+    """Of a FITS file's extensions, those with a column that matches `suits` are preferred."""
+    from astropy.table import Table as AstropyTable
+
+    if is_fits(source.file):
+        with opened(source) as hdus:
+            tables = [i for i, hdu in enumerate(hdus) if not hdu.is_image]
+            suited = [
+                i for i in tables if re.search(suits, " ".join(hdus[i].columns.names).lower())
+            ]
+            hdu = chosen_hdu(source, hdus, suited or tables, "table")
+            if hdu.is_image:
+                raise InputError(f"hdu {source.hdu!r} is not a table")
+            return _from_astropy(AstropyTable.read(hdu, unit_parse_strict="silent"), is_fits=True)
+    source.allow("column", "rows")
+    text = source.file.read_text("utf-8-sig").splitlines()
+    first = next((line for line in text if line.strip() and not line.startswith("\\")), "")
+    try:
+        if first.startswith(("# %ECSV", "|")):
+            with warnings.catch_warnings(action="ignore"):
+                form = "ascii.ipac" if first[0] == "|" else "ascii.ecsv"
+                return _from_astropy(AstropyTable.read(text, format=form, guess=False))
+        titles, rows = split_text(text)
+    except (csv.Error, TypeError, KeyError, IndexError, AttributeError) as error:
+        raise InputError(f"the table is damaged: {error}") from error
+    places = np.array([f"line {number}" for number in rows])
+    return Table(titles, [None] * len(titles), list(np.array(list(rows.values())).T), places)
 
 
-def _wide_rows(text: list[str], columns: Sequence[str], optional: int) -> list[list[str]]:
-    """The wanted cells of a table with further columns, or nothing if no header picks them out."""
-    for start, header in enumerate(text, 1):
-        if (cells := _cells(header)) and not _words(cells):
-            break
-        separator = _separator(header)
-        titles = _titles(header, separator)
-        if not (places := named_among_more(titles, columns, optional)):
-            continue
-        below = [(n, _content(line)) for n, line in enumerate(text[start:], start + 1)]
-        rows = [(number, _split(line, separator)) for number, line in below if line]
-        if not rows or len(rows[0][1]) != len(titles):
-            continue
-        if len(titles) == len(columns) and not _words(rows[0][1]):
-            break  # the further ones are the optional columns, under other names
-        require_quantities([titles[place] for place in places], columns)
-        if _words(rows[0][1]) == rows[0][1]:  # a row of units
-            del rows[0]
-        for number, cells in rows:
-            if len(cells) != len(titles):
-                raise InputError(f"line {number} has {len(cells)} values, not {len(titles)}")
-            if any(map(_TOTAL.fullmatch, cells)):
-                raise InputError(f"line {number} is a total; remove it")
-            _require_numbers(number, [cells[place] for place in places])
-        return [[cells[place] for place in places] for _, cells in rows]
-    return []
-
-
-def _content(line: str) -> str:
-    """A line without its comment, and with decimal points. Empty if it holds no value."""
-    content = _COMMENT.split(line)[0].replace("\N{MINUS SIGN}", "-").strip(" ")
-    if content.lstrip().startswith(("%", "!")) or not content.strip(',;" \t'):
-        return ""
-    # Where semicolons separate, commas are decimal marks.
-    return content.replace(",", ".") if ";" in content else content
-
-
-def _cells(line: str) -> list[str]:
-    content = _content(line).replace('"', "").strip().rstrip(",; \t")
-    # Between tabs, a comma inside a number stays there and is refused: 1,050 is ambiguous.
-    separator = r"\s*[,;]?\s+|;" if "\t" in content else r"\s*[,;]\s*|\s+"
-    return re.split(separator, content) if content else []
-
-
-def _separator(line: str) -> str:
-    return next((mark for mark in ";\t," if mark in line), " ")
-
-
-def _split(line: str, separator: str) -> list[str]:
-    """Unlike `_cells`, this keeps the spaces in a name, and empty cells."""
-    reader = csv.reader([line.strip(" ")], delimiter=separator, skipinitialspace=True)
-    return [cell.strip() for cell in next(reader)]
-
-
-def _titles(header: str, separator: str) -> list[str]:
-    return _split(header.lstrip("#%! ").lower(), separator)
-
-
-def _words(cells: list[str]) -> list[str]:
-    return [cell for cell in cells if not _NUMBER.fullmatch(cell)]
-
-
-def _require_numbers(number: int, cells: list[str]) -> None:
-    if _words(cells):
-        raise InputError(f"line {number}: {_words(cells)[0]!r} is not a number")
-
-
-def _is_damaged_row(cells: list[str], width: int) -> bool:
-    """Such a line above the numbers must not pass for a title."""
-    numbers = len(cells) - len(_words(cells))
-    return numbers >= width or (numbers > 0 and len(cells) <= width)
+def _from_astropy(table: Any, is_fits: bool = False) -> Table:
+    columns = [
+        np.ma.filled(column.astype(float), np.nan)
+        if column.dtype.kind in "iuf"
+        else column.astype(str)
+        for column in table.itercols()
+    ]
+    columns = [np.asarray(column).ravel() for column in columns]  # FITS may pack a row with many
+    if not columns or not columns[0].size or len({column.size for column in columns}) > 1:
+        raise InputError("the table is empty, or its columns differ in length")
+    places = np.array([f"row {number + 1}" for number in range(columns[0].size)])
+    units = [column.unit for column in table.itercols()]
+    return Table(table.colnames, units, columns, places, is_fits)

@@ -8,39 +8,39 @@ from bilc.core.maps import ChannelMap, Maps, clear_missing
 from bilc.core.template_spectrum import LocalSpectrum, TemplateSpectrum
 from bilc.io.curves import read_spectrum
 from bilc.io.fits import common_frame, read_polarisation
+from bilc.io.fits_file import opened
 from bilc.io.fits_writer import write_map
 from bilc.io.table_writer import write_columns
 from bilc.support.errors import reading
-from bilc.support.settings import InputPath, Settings
+from bilc.support.paths import InputFile
+from bilc.support.settings import Settings
 
-TEMPLATE_MARK = "lensing template"
 _VARIATION = ("MASK", "NOISE_LEVEL", "TERMS")  # the extensions that hold a `LocalSpectrum`
 
 
 class TemplateFiles(Settings):
-    map: InputPath
-    spectrum: InputPath
+    map: InputFile
+    spectrum: InputFile
 
 
 def write_template(path: Path, table: Path, item: ChannelMap, frame: str | None, lmax: int) -> None:
     assert item.spectrum and item.spectrum.variation
     ((q, u),), cl = item.load(), item.spectrum.cl
-    path.unlink(missing_ok=True)  # an older map must never stand beside the new spectrum
     write_columns(table, {"l": np.arange(cl.size), "C_l": cl})
     images = dict(zip(_VARIATION, vars(item.spectrum.variation).values()))
-    keywords = {"BILCKIND": TEMPLATE_MARK, "LMAX": lmax}
+    keywords = {"BILCKIND": "lensing template", "LMAX": lmax}
     write_map(path, {"Q": q, "U": u}, frame=frame, keywords=keywords, images=images)
 
 
 def with_template(maps: Maps, files: TemplateFiles) -> Maps:
     """`maps` with the template as their last channel."""
-    from astropy.io import fits
-
     found, variation = read_polarisation(files.map, None), None
     common_frame(maps.frame, found.frame, files.map)
-    clear_missing(found.values, maps.mask, files.map)
-    with reading(files.map), fits.open(files.map) as hdus:
+    clear_missing(found.values, maps.mask, files.map, found.grid)
+    with reading(files.map), opened(files.map) as hdus:
         if all(name in hdus for name in _VARIATION):
             variation = LocalSpectrum(*(hdus[name].data.astype(float) for name in _VARIATION))
     spectrum = TemplateSpectrum(read_spectrum(files.spectrum), variation)
-    return maps.with_channels(ChannelMap.from_template(found.values, spectrum, str(files.map)))
+    return maps.with_channels(
+        ChannelMap.from_template(found.values, spectrum, str(files.map), found.grid)
+    )

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -13,22 +12,21 @@ from bilc.core.lensing_cuts import TemplateOptions
 from bilc.core.maps import Maps, clear_missing
 from bilc.core.tracers import TracerSpectra
 from bilc.io.channels import ChannelEntry, to_channels
+from bilc.io.curves import read_binned_spectrum
 from bilc.io.fits import common_frame, read_scalar, read_temperature, read_weights
 from bilc.io.observation import read_again, read_observation
-from bilc.io.tables import read_table
-from bilc.sphere.grid import healpix_grid, nside_of
 from bilc.sphere.masks import combine_masks
 from bilc.support.errors import InputError
 from bilc.support.limits import MAX_CHANNELS
+from bilc.support.paths import InputFile, InputPath
 from bilc.support.progress import progress
-from bilc.support.settings import InputPath, Settings
-from bilc.support.types import Reals
+from bilc.support.settings import Settings
 
 
 class TemperatureEntry(ChannelEntry):
     """A channel whose noise keys describe its temperature."""
 
-    map: InputPath
+    map: InputFile
     units: str | None = None
 
     @model_validator(mode="after")
@@ -39,10 +37,10 @@ class TemperatureEntry(ChannelEntry):
 
 
 class TracerEntry(Settings):
-    map: InputPath
-    mask: InputPath | None = None
+    map: InputFile
+    mask: InputFile | None = None
     lmin: Annotated[int, Field(ge=2)] = 2
-    spectra: dict[str, InputPath | Literal[0]]
+    spectra: dict[str, InputFile | Literal[0]]
 
 
 class TemplateSettings(TemplateOptions):
@@ -51,7 +49,7 @@ class TemplateSettings(TemplateOptions):
     observation: InputPath
     temperature: list[TemperatureEntry] = Field(default_factory=list, max_length=MAX_CHANNELS)
     tracers: dict[str, TracerEntry] = Field(default_factory=dict, max_length=MAX_CHANNELS)
-    field_hits: InputPath | None = None
+    field_hits: InputFile | None = None
 
     @model_validator(mode="after")
     def _every_pair_has_one_spectrum(self) -> Self:
@@ -80,21 +78,26 @@ def read_template_maps(settings: TemplateSettings) -> Maps:
     frame, mask, items = maps.frame, maps.mask, []
     readers: list[tuple] = [
         (replace(channel, kind=Kind.TEMPERATURE), entry.map, None, (channel.band, entry.units))
-        for entry, channel in zip(settings.temperature, to_channels(settings.temperature))
+        for entry, channel in zip(settings.temperature, to_channels(settings.temperature, 0))
     ]
     for name, tracer in settings.tracers.items():
-        readers.append((Channel(name, None, kind=Kind.TRACER), tracer.map, tracer.mask, ()))
-    for channel, path, mask_file, units in progress(readers, "scalar maps"):
-        read = partial(read_temperature if units else read_scalar, path, *units)
+        readers.append((Channel(name, None, kind=Kind.TRACER), tracer.map, tracer.mask, (True,)))
+    for channel, path, mask_file, arguments in progress(readers, "scalar maps"):
+        read = partial(
+            read_scalar if channel.kind == Kind.TRACER else read_temperature, path, *arguments
+        )
         found = read()
         frame = common_frame(frame, found.frame, path)
-        mask = combine_masks(mask, read_weights(mask_file, frame) > 0 if mask_file else None)
-        mask = combine_masks(mask, clear_missing(found.values, mask, path))
+        if mask_file:
+            own = read_weights(mask_file, frame, read_scalar(mask_file, first_column=True))
+            mask = combine_masks(mask, own > 0)
+        mask = combine_masks(mask, clear_missing(found.values, mask, path, found.grid))
         if mask is not None and not mask.any():
             raise InputError(f"{path}: shares no sky with the other maps")
         like = replace(maps.channel_maps[0], n_splits=1, source=str(path))
-        grid = healpix_grid(nside_of(found.values))
-        items.append(replace(like, channel=channel, load=partial(read_again, read), grid=grid))
+        items.append(
+            replace(like, channel=channel, load=partial(read_again, read), grid=found.grid)
+        )
     return Maps((*maps.channel_maps, *items), mask, frame)
 
 
@@ -106,7 +109,7 @@ def read_tracer_spectra(tracers: dict[str, TracerEntry], lmax: int) -> TracerSpe
     for name, entry in tracers.items():
         for other, path in entry.spectra.items():
             if path:
-                cl = _interpolated(path, lmax)
+                cl = read_binned_spectrum(path, lmax)
                 joint[rows[name], rows[other]] = joint[rows[other], rows[name]] = np.nan_to_num(cl)
                 usable[rows[name]] &= ~np.isnan(cl)
     for name, entry in tracers.items():
@@ -115,9 +118,3 @@ def read_tracer_spectra(tracers: dict[str, TracerEntry], lmax: int) -> TracerSpe
             raise InputError(f"{entry.spectra[name]}: needs positive C_l from l = {entry.lmin} on")
     joint *= usable * usable[:, None]
     return TracerSpectra(tuple(tracers), joint[1:, 1:], joint[0, 1:])
-
-
-def _interpolated(path: Path, lmax: int) -> Reals:
-    """Binned tables are welcome. NaN outside the table."""
-    ell, cl = read_table(path, ("l", "C_l"))
-    return np.interp(np.arange(lmax + 1), ell, cl, left=np.nan, right=np.nan)

@@ -8,7 +8,8 @@ import yaml
 
 from bilc.io.store import atomic_path
 from bilc.support.errors import InputError, reading
-from bilc.support.settings import SettingsT, parse, paths_relative_to
+from bilc.support.paths import note_input, paths_relative_to
+from bilc.support.settings import SettingsT, parse
 
 
 class _Loader(yaml.SafeLoader):
@@ -38,7 +39,7 @@ _Loader.add_implicit_resolver(
 def read_yaml(path: Path) -> dict[str, Any]:
     with reading(path):
         try:
-            content = yaml.load(path.read_bytes(), _Loader)
+            content = yaml.load(note_input(path).read_bytes(), _Loader)
         except yaml.YAMLError as error:
             raise InputError("not valid YAML: " + " ".join(str(error).split())) from error
         if not isinstance(content, dict):

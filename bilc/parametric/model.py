@@ -3,6 +3,7 @@
 import numpy as np
 
 from bilc.core.bandpowers import Bandpowers
+from bilc.core.cmb import require_reach
 from bilc.core.components import COMPONENTS, CORRELATION, BandResponse, Values
 from bilc.core.instrument import Kind
 from bilc.parametric.moments import INDEX_LMAX, VARIANCE_PER_CL, index_spectrum, product_spectrum
@@ -42,6 +43,7 @@ class BandpowerModel:
 
         `cmb_bb` is the CMB's whole C_l, tensors and scaled lensing, as (n, at least lmax + 1).
         """
+        require_reach(cmb_bb, self.lmax)
         n, count = len(cmb_bb), len(COMPONENTS)
         power = np.empty((n, count, self._n_ell))
         seds = np.empty((n, count, 1 + 2 * self.moments, self._second.max() + 1))

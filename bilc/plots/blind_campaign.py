@@ -9,8 +9,18 @@ import numpy as np
 from bilc.campaign.outcome import Outcome, Outcomes
 from bilc.core.cmb import fiducial_spectra
 from bilc.plots.samples import draw_multipoles
-from bilc.plots.style import COLOURS, D_ELL_LABEL, d_ell, draw_sky, figure, panels
+from bilc.plots.style import COLOURS, D_ELL_LABEL, d_ell, draw_sky, figure, figure_names, panels
 from bilc.support.types import Reals
+
+
+def _folder(number: int, case: str) -> str:
+    return f"{number:02d}_{re.sub(r'[^A-Za-z0-9.]+', '_', case)[:60]}"
+
+
+def campaign_figure_names(cases: Sequence[str]) -> list[str]:
+    stems = ("maps", "spectra", "posteriors", "noise", "joint", "multipoles")
+    folders = [_folder(number, case) for number, case in enumerate(cases, 1)]
+    return figure_names(*(f"{folder}/{stem}" for folder in folders for stem in stems))
 
 
 def campaign_figures(outcomes: Outcomes, folder: Path) -> None:
@@ -19,7 +29,7 @@ def campaign_figures(outcomes: Outcomes, folder: Path) -> None:
         kept = [outcome for outcome in results if outcome.summary]
         if len(kept) < 2:
             continue
-        own = folder / f"{number:02d}_{re.sub(r'[^A-Za-z0-9.]+', '_', name)[:60]}"
+        own = folder / _folder(number, name)
         same_size = ("input_cl", "best_cl", "error_map", "deviation_map")
         arrays = {key: np.array([outcome.arrays[key] for outcome in kept]) for key in same_size}
         _draw_maps(arrays["error_map"], arrays["deviation_map"], own / "maps.png")

@@ -27,14 +27,16 @@ def plot_run(run: Run, best_fit: Mapping[str, float], folder: Path) -> str:
 
     settings = run.settings(CrossSpectraSettings)
     if (run.entry(settings.plugin) or {}).get("fingerprint") not in (None, settings.fingerprint()):
-        raise InputError("the input data have changed since this chain was run")
+        raise InputError("they, or bilc itself, have changed since the chain was run")
     likelihood = build_likelihood(settings)
     data, point = likelihood.data, {**FIDUCIAL, **_fixed(run), **best_fit}
     cmb_bb, note = fiducial_spectra().bb(point["r"], point["A_lens"]), ""
     if not run.uses(TheorySettings.plugin):
         note = ", with the fiducial cosmology's spectra"
     else:
-        cmb_bb = load_templates(run.settings(TheorySettings)).bb(point["r"], point["A_lens"])
+        cmb_bb = load_templates(run.settings(TheorySettings), data.lmax).bb(
+            point["r"], point["A_lens"]
+        )
     (model,) = likelihood.model(point, cmb_bb[None])
     chi2 = likelihood.chi2(point, cmb_bb)
     n_free = sum(name in best_fit and name not in _fixed(run) for name in likelihood.defaults)

@@ -1,7 +1,7 @@
 """A cross-spectrum campaign's figures."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from bilc.campaign.outcome import Outcomes
 from bilc.core.lensing_cuts import within
 from bilc.io.table_writer import write_csv
-from bilc.plots.style import COLOURS, as_text, figure, projected
+from bilc.plots.style import COLOURS, as_text, figure, figure_names, projected
 from bilc.sphere.grid import healpix_grid, nside_of
 from bilc.sphere.harmonics import resize, scale
 from bilc.support.types import Array, Complexes, Reals
@@ -17,6 +17,10 @@ from bilc.support.types import Array, Complexes, Reals
 _MULTIPOLES = (20, 128)
 _HALF_WIDTH_DEG, _HALF_HEIGHT_DEG = 40, 26
 _WEIGHT_LABELS = {"optimal": "Lensing and noise", "hits": "Hit count", "uniform": "Uniform"}
+
+
+def campaign_figure_names(cases: Sequence[str]) -> list[str]:
+    return figure_names("template_maps", "weightings", "delensing")
 
 
 def campaign_figures(outcomes: Outcomes, folder: Path) -> None:

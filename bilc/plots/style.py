@@ -19,6 +19,10 @@ D_ELL_LABEL = r"$\ell(\ell+1)C_\ell^{BB}/2\pi$ [$\mu$K$^2$]"
 figure_suffix = ContextVar("figure_suffix", default=".png")
 
 
+def figure_names(*stems: str) -> list[str]:
+    return [stem + figure_suffix.get() for stem in stems]
+
+
 def as_text(label: str) -> str:
     """A user's text, kept from being read as mathematics or as a hidden legend entry."""
     return label.replace("$", r"\$").replace("_", "\N{ZERO WIDTH SPACE}_", label.startswith("_"))

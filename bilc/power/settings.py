@@ -20,7 +20,8 @@ from pydantic import (
 from bilc.core.components import FIDUCIAL, foreground_parameters
 from bilc.support.errors import InputError
 from bilc.support.limits import MAX_BANDPOWERS, MAX_REALISATIONS, MAX_SPECTRA_LMAX
-from bilc.support.settings import Settings, locate
+from bilc.support.paths import InputFile
+from bilc.support.settings import Settings
 from bilc.support.types import Ints, Reals
 
 _GUARD_MULTIPOLES = 30
@@ -70,9 +71,9 @@ class Bins:
 def _path_unless_named(weights: Any) -> Any:
     if weights in WEIGHTINGS:
         return weights
-    if not Path(str(weights)).suffix:
+    if isinstance(weights, str) and not Path(weights).suffix:
         raise ValueError(f"{weights!r} is neither a FITS file nor one of {', '.join(WEIGHTINGS)}")
-    return locate(weights)
+    return InputFile.model_validate(weights)
 
 
 def _whole_sky(given: dict[str, float]) -> dict[str, float]:
@@ -92,7 +93,7 @@ class SpectraSettings(Settings):
     """From maps to bandpowers and their covariance."""
 
     weights: Annotated[
-        Literal["optimal", "hits", "uniform"] | Path, BeforeValidator(_path_unless_named)
+        Literal["optimal", "hits", "uniform"] | InputFile, BeforeValidator(_path_unless_named)
     ] = "optimal"
     apodisation_deg: Annotated[float, Field(ge=0, le=45)] = 10.0
     residual_lensing: NonNegativeFloat | None = None

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
@@ -15,6 +14,7 @@ from bilc.power.noise import NoiseModel, noise_model
 from bilc.power.settings import Bins, SpectraSettings
 from bilc.power.weights import choose_weights, template_spectrum
 from bilc.support.errors import InputError
+from bilc.support.paths import InputFile
 from bilc.support.progress import progress
 from bilc.support.random import Streams
 from bilc.support.types import Reals
@@ -93,7 +93,7 @@ def _require_resolved_bins(estimator: BandpowerEstimator) -> None:
 def _require_pure(estimator: BandpowerEstimator, nside: int, settings: SpectraSettings) -> None:
     leak = estimator.leakage(nside, rng=Streams(settings.seed)("leakage"))
     if leak.max() > _LARGEST_LEAK:
-        own = isinstance(settings.weights, Path)
+        own = isinstance(settings.weights, InputFile)
         source = settings.weights if own else f"apodisation_deg: {settings.apodisation_deg:g}"
         raise InputError(
             f"{source}: the weights have too hard an edge for purification at Nside {nside}: E "

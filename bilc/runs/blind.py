@@ -1,26 +1,31 @@
 """The blind route, from the options of `BayesianILC` to stored samples and a posterior."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 from pydantic import NonNegativeInt, model_validator
 
-from bilc.core.cmb import fiducial_spectra
+from bilc.core.cmb import BModeSpectra, fiducial_spectra
 from bilc.core.maps import Maps
 from bilc.ilc.methods import METHODS, MethodSettings, clean
 from bilc.ilc.reduce import require_limits
 from bilc.ilc.samples import GibbsSamples, from_arrays, to_arrays
+from bilc.ilc.tuning import TUNING
 from bilc.inference.priors import Priors
 from bilc.inference.quadrature import GridPosterior, Likelihood, grid_posterior
 from bilc.io.cache import cached
 from bilc.io.store import load_arrays, save_arrays
-from bilc.runs.run_file import PluginSettings
+from bilc.runs.run_file import PluginSettings, Run
 from bilc.runs.sources import MapSource
+from bilc.runs.theory import TheorySettings, load_templates
 from bilc.support.errors import InputError, naming
+from bilc.support.fingerprint import fingerprint
+from bilc.support.paths import InputPath
 from bilc.support.random import Streams
-from bilc.support.settings import InputPath
 from bilc.support.types import Array
 
 _KIND = "Gibbs samples"
@@ -37,6 +42,9 @@ class BlindSettings(MethodSettings, MapSource):
         if (self.observation is None) == (self.simulation is None):
             raise ValueError("give one of observation and simulation")
         return self
+
+    def fingerprint(self) -> str:
+        return fingerprint(super().fingerprint(), TUNING)
 
     def maps(self) -> Maps:
         own = self.method in METHODS  # another package may take maps that bilc could not
@@ -68,17 +76,31 @@ def recorded_samples(recorded: str, read_settings: Callable[[], BlindSettings]) 
     def compute() -> dict[str, Array]:
         settings = read_settings()
         if settings.fingerprint() != recorded:
-            raise InputError("the input maps have changed since this chain was run")
+            raise InputError("its maps, or bilc itself, have changed since the chain was run")
         return to_arrays(sample(settings, settings.maps()))
 
     return from_arrays(cached("samples", recorded, compute))
 
 
 def save_samples(
-    path: str | Path, samples: GibbsSamples, settings: Mapping[str, Any] | None = None
+    path: str | Path,
+    samples: GibbsSamples,
+    settings: Mapping[str, Any] | None = None,
+    posterior: GridPosterior | None = None,
 ) -> None:
     """Write an .npz file that `load_samples` and `BlackwellRao` read."""
-    save_arrays(Path(path), _KIND, to_arrays(samples), settings or {})
+    parts = vars(posterior) if posterior else {}
+    extra = {f"posterior.{name}": np.asarray(value) for name, value in parts.items()}
+    save_arrays(Path(path), _KIND, to_arrays(samples) | extra, settings or {})
+
+
+def load_posterior(path: Path) -> GridPosterior | None:
+    """The one that was stored with the samples, for the priors of their run file."""
+    arrays, names = load_arrays(path, _KIND)[0], [one.name for one in fields(GridPosterior)]
+    if "posterior.names" not in arrays:
+        return None
+    found: dict[str, Any] = {name: arrays[f"posterior.{name}"] for name in names}
+    return GridPosterior(**found | {"names": found["names"].tolist()})
 
 
 def load_samples(path: str | Path) -> GibbsSamples:
@@ -97,3 +119,24 @@ def r_posterior(
     ranges = {"r": r, "A_lens": a_lens}
     free = {name: uniform(low, high - low) for name, (low, high) in ranges.items() if high > low}
     return grid_posterior(likelihood, fiducial_spectra(), Priors(free, {"A_lens": a_lens[0]}))
+
+
+def run_posterior(run: Run, likelihood: Likelihood) -> tuple[GridPosterior | None, str]:
+    """The posterior for the run's priors and spectra, if a grid can give it, and it in words."""
+    given = run.blocks.get("params") or {}
+    if not given:
+        posterior = r_posterior(likelihood)
+        return posterior, posterior.summary().in_words()
+    cmb: BModeSpectra = fiducial_spectra()
+    remark = ", for the fiducial cosmology"
+    if run.uses(TheorySettings.plugin):
+        cmb, remark = load_templates(run.settings(TheorySettings), likelihood.lmax), ""
+    if len(run.blocks.get("likelihood") or {}) > 1:
+        remark += ", from these maps alone"
+    params = {name: given[name] for name in ("r", "A_lens") if name in given}
+    try:
+        priors = replace(run, blocks={**run.blocks, "params": params}).priors()
+        posterior = grid_posterior(likelihood, cmb, priors)
+    except InputError as error:
+        return None, f"No r is given here: {error}"
+    return posterior, posterior.summary().in_words() + remark

@@ -44,6 +44,8 @@ def build_likelihood(settings: CrossSpectraSettings) -> GaussianLikelihood:
 
 
 def _stored(settings: CrossSpectraSettings) -> Measurement:
+    if release := settings.release:
+        return release.spectra(settings.bands, settings.form)
     data = read_sacc(str(settings.data), settings.bands).select(None, settings.lmin, settings.lmax)
     noise, fiducial = (
         read_matching(path, data) if path and settings.form == "hl" else 0 * data.values
@@ -54,7 +56,7 @@ def _stored(settings: CrossSpectraSettings) -> Measurement:
 
 def likelihood_of(measured: Measurement, settings: CrossSpectraSettings) -> GaussianLikelihood:
     cut = measured.select(settings.bands, settings.lmin, settings.lmax)
-    if settings.form == "gaussian":
+    if settings.likelihood_form == "gaussian":
         likelihood = GaussianLikelihood(cut.data, settings.moments)
     else:
         likelihood = HamimecheLewisLikelihood(cut.data, cut.noise, cut.fiducial, settings.moments)
@@ -66,7 +68,7 @@ def likelihood_of(measured: Measurement, settings: CrossSpectraSettings) -> Gaus
 def run_problem(run: Run, likelihood: GaussianLikelihood) -> Problem:
     """The posterior that cobaya would sample for `run`."""
     priors = run.priors(default_parameters(likelihood.model.moments))
-    cmb = load_templates(run.settings(TheorySettings))
+    cmb = load_templates(run.settings(TheorySettings), likelihood.lmax)
     return Problem(likelihood, cmb, priors.sampled, priors.fixed)
 
 

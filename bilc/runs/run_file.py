@@ -6,14 +6,17 @@ from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from bilc.inference.priors import Priors, read_priors
+from bilc.io.store import package_versions
 from bilc.io.yaml_file import read_yaml
 from bilc.support.errors import InputError
 from bilc.support.fingerprint import fingerprint
-from bilc.support.settings import Settings, parse, paths_relative_to
+from bilc.support.paths import paths_relative_to
+from bilc.support.settings import Settings, parse
 
 _COBAYA_KEYS = {
     "class", "python_path", "speed", "stop_at_error", "version", "type", "input_params",
-    "output_params", "params", "provides", "requires", "external", "fingerprint",
+    "output_params", "params", "provides", "requires", "external", "fingerprint", "aliases",
+    "renames", "package_install",
 }  # fmt: skip
 ROUTES = {"BayesianILC": "theory", "CrossSpectra": "likelihood"}
 
@@ -24,8 +27,8 @@ class PluginSettings(Settings):
     plugin: ClassVar[str]
 
     def fingerprint(self) -> str:
-        """Changes whenever an option or the content of any input file does."""
-        return fingerprint(self)
+        """Changes whenever an option, a default, bilc's version or any input file does."""
+        return fingerprint(self, package_versions()["bilc"])
 
 
 Options = TypeVar("Options", bound=PluginSettings)

@@ -11,7 +11,7 @@ from bilc.simulation.settings import SimulationSettings
 from bilc.simulation.survey import Simulation
 from bilc.support.errors import InputError
 from bilc.support.fingerprint import fingerprint
-from bilc.support.settings import InputPath
+from bilc.support.paths import InputPath
 
 
 class MapSource(PluginSettings):
@@ -41,4 +41,4 @@ class MapSource(PluginSettings):
         return sky_stamps(self.simulation.sky if self.simulation else ())
 
     def fingerprint(self) -> str:
-        return fingerprint(self, self.content())
+        return fingerprint(super().fingerprint(), self.content())

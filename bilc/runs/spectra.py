@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from bilc.runs.spectra_settings import CrossSpectraSettings
 from bilc.support.errors import InputError
 from bilc.support.memory import remembered
 from bilc.support.parallel import parallel_map
+from bilc.support.paths import InputFile
 from bilc.support.progress import progress
 from bilc.support.random import Streams
 from bilc.support.settings import parse
@@ -55,7 +55,7 @@ def survey_of(maps: Maps, settings: SpectraSettings) -> Survey:
 
     def plan() -> Survey:
         path = settings.weights
-        own = read_weights(path, maps.frame) if isinstance(path, Path) else None
+        own = read_weights(path, maps.frame) if isinstance(path, InputFile) else None
         return plan_survey(maps, settings, own)
 
     return remembered("survey", 8, (maps.description(), settings), plan)

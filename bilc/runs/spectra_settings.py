@@ -2,12 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, NonNegativeFloat, model_validator
 
 from bilc.core.lensing_cuts import DEFAULT_LMAX
 from bilc.core.maps import Maps
+from bilc.io.dataset import Release, is_dataset
 from bilc.io.observation import channel_count
 from bilc.io.template_file import TemplateFiles, with_template
 from bilc.power.settings import SpectraSettings
@@ -17,7 +18,7 @@ from bilc.runs.template import simulated_template
 from bilc.simulation.settings import DelensingSettings
 from bilc.simulation.survey import Simulation
 from bilc.support.fingerprint import fingerprint
-from bilc.support.settings import InputPath
+from bilc.support.paths import InputPath
 
 
 class CrossSpectraSettings(MapSource):
@@ -30,7 +31,7 @@ class CrossSpectraSettings(MapSource):
     delensing: DelensingSettings | None = None
     # cobaya records an empty block as none, and the fingerprint must not change with that.
     spectra: Annotated[SpectraSettings | None, BeforeValidator(lambda block: block or None)] = None
-    form: Literal["gaussian", "hl"] = "gaussian"
+    form: Literal["gaussian", "hl"] | None = None
     moments: bool = True
     check_fit: bool = True
     bands: tuple[str, ...] | None = None
@@ -47,7 +48,14 @@ class CrossSpectraSettings(MapSource):
                 raise ValueError(f"{option} goes with {source}")
         if self.data and self.spectra:
             raise ValueError("spectra goes with maps; cut a SACC file with bands, lmin and lmax")
-        if self.data and self.form == "hl" and not (self.noise and self.fiducial):
+        if self.release and (self.noise or self.fiducial):
+            raise ValueError("a .dataset file names its own noise and fiducial")
+        if (
+            self.data
+            and not self.release
+            and self.form == "hl"
+            and not (self.noise and self.fiducial)
+        ):
             raise ValueError("form: hl needs the SACC files noise and fiducial")
         if self.simulation and self.delensing:
             if self.lensing != "remapped":
@@ -57,6 +65,20 @@ class CrossSpectraSettings(MapSource):
         if self.observation:
             self.estimation.require_size(channel_count(self.observation) + bool(self.template))
         return self
+
+    @property
+    def release(self) -> Release | None:
+        return Release(self.data) if self.data and is_dataset(self.data) else None
+
+    @property
+    def likelihood_form(self) -> str:
+        return self.form or (release.form if (release := self.release) else "gaussian")
+
+    def content(self) -> Any:
+        return release.content() if (release := self.release) else super().content()
+
+    def fingerprint(self) -> str:
+        return fingerprint(super().fingerprint(), self.estimation)
 
     @property
     def estimation(self) -> SpectraSettings:

@@ -9,7 +9,7 @@ from bilc.core.template_spectrum import LocalSpectrum, TemplateSpectrum
 from bilc.core.tracers import NO_TRACERS, TracerSpectra
 from bilc.delensing.chain import Template, b_mode_map, estimate_template
 from bilc.io.cache import cached
-from bilc.io.fits import read_weights
+from bilc.io.fits import read_hits
 from bilc.io.template_inputs import TemplateSettings, read_template_maps, read_tracer_spectra
 from bilc.io.yaml_file import read_settings
 from bilc.simulation.lensing import LensedSky
@@ -48,7 +48,7 @@ def make_template(
     given = read_settings(TemplateSettings, Path(source))
     spectra = read_tracer_spectra(given.tracers, min(given.cuts.kappa[1], given.lmax))
     maps = read_template_maps(given)
-    field_hits = read_weights(given.field_hits, maps.frame) if given.field_hits else None
+    field_hits = read_hits(given.field_hits, maps.frame) if given.field_hits else None
     with naming(source):
         return estimate_template(maps, spectra, field_hits, given)
 

@@ -3,33 +3,28 @@
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
-
 from bilc.core.cmb import CAMB_MIN_LMAX, BModeSpectra, camb_spectra, fiducial_spectra
 from bilc.io.cache import cached
-from bilc.io.store import package_versions
-from bilc.io.tables import read_table
+from bilc.io.curves import read_b_mode_spectra
 from bilc.runs.run_file import PluginSettings
 from bilc.support.errors import InputError
-from bilc.support.settings import InputPath
+from bilc.support.paths import InputFile
 
 
 class TheorySettings(PluginSettings):
     plugin = "BModeTemplates"
     cosmology: dict[str, Any] | None = None
-    spectra: InputPath | None = None
+    spectra: InputFile | None = None
 
 
-def load_templates(settings: TheorySettings) -> BModeSpectra:
+def load_templates(settings: TheorySettings, lmax: int = 0) -> BModeSpectra:
+    """They reach `lmax` unless they are a table, or the shipped ones, that ends sooner."""
     if settings.spectra and settings.cosmology:
         raise InputError("BModeTemplates: give cosmology or spectra, not both")
     if settings.spectra:
-        ell, *spectra = read_table(settings.spectra, ("l", "tensor C_l", "lensing C_l"))
-        if ell[0] not in (0, 1, 2) or np.any(np.diff(ell) != 1):
-            raise InputError(f"{settings.spectra}: l must rise in steps of 1 from 0, 1 or 2")
-        return BModeSpectra(*(np.pad(cl, (int(ell[0]), 0)) for cl in spectra))
+        return read_b_mode_spectra(settings.spectra)
     if cosmology := settings.cosmology:
-        key = (cosmology, package_versions()["camb"])
-        arrays = cached("spectra", key, lambda: asdict(camb_spectra(cosmology, CAMB_MIN_LMAX)))
+        key = (cosmology, max(lmax, CAMB_MIN_LMAX))
+        arrays = cached("spectra", key, lambda: asdict(camb_spectra(*key)))
         return BModeSpectra(arrays["tensor_bb"], arrays["lensing_bb"])
     return fiducial_spectra()

@@ -10,7 +10,8 @@ from bilc.simulation.pysm import pysm_component, reference_qu, smoothed
 from bilc.sphere.grid import healpix_grid, nside_of
 from bilc.sphere.resolution import analyse, regrade
 from bilc.support.errors import InputError
-from bilc.support.settings import InputPath, Settings
+from bilc.support.paths import InputFile
+from bilc.support.settings import Settings
 from bilc.support.types import Reals
 
 _BETA_SYNC, _BETA_DUST, _T_DUST = -3.0, 1.6, 19.4
@@ -21,9 +22,9 @@ _SMOOTHING_ARCMIN = 180
 class ExtrapolationFiles(Settings):
     """Full-sky Galactic maps. The units stand in for those that a header lacks."""
 
-    polarisation_23ghz: InputPath
-    intensity_408mhz: InputPath
-    dust_optical_depth: InputPath
+    polarisation_23ghz: InputFile
+    intensity_408mhz: InputFile
+    dust_optical_depth: InputFile
     units_23ghz: str | None = None
     units_408mhz: str | None = "K_RJ"
 
@@ -32,8 +33,9 @@ def _from_files(files: ExtrapolationFiles) -> tuple[Reals, Reals, Reals]:
     """Q and U at 23 GHz, and the intensity at 408 MHz and of dust at 353 GHz, in uK_RJ."""
 
     def full_sky(found: FitsMap, source: object) -> Reals:
-        if found.frame not in ("G", None) or not clear_missing(found.values, None, source).all():
-            raise InputError(f"{source}: must be a Galactic map of the full sky")
+        galactic = found.grid.is_healpix and found.frame in ("G", None)
+        if not galactic or not clear_missing(found.values, None, source).all():
+            raise InputError(f"{source}: must be a Galactic HEALPix map of the full sky")
         return found.values
 
     sync, haslam, dust = files.polarisation_23ghz, files.intensity_408mhz, files.dust_optical_depth
@@ -42,7 +44,12 @@ def _from_files(files: ExtrapolationFiles) -> tuple[Reals, Reals, Reals]:
         read_temperature(haslam, Bandpass.tophat(0.408), files.units_408mhz), haslam
     )
     quantum = KELVIN_PER_GHZ * DUST_PIVOT_GHZ
-    emission = 1e6 * full_sky(read_scalar(dust), dust)[0] * quantum / np.expm1(quantum / _T_DUST)
+    emission = (
+        1e6
+        * full_sky(read_scalar(dust, first_column=True), dust)[0]
+        * quantum
+        / np.expm1(quantum / _T_DUST)
+    )
     return qu * cmb_sed(23.0), intensity[0] * cmb_sed(0.408), emission
 
 

@@ -11,7 +11,7 @@ from bilc.core.lensing_cuts import FEWEST_HITS
 from bilc.core.maps import Maps
 from bilc.core.presets import LENSING_INSTRUMENTS, PRESET_FSKY
 from bilc.core.tracers import TracerSpectra
-from bilc.io.fits import read_weights
+from bilc.io.fits import read_hits
 from bilc.simulation.footprint import lat_hits, sat_hits
 from bilc.simulation.lensing import LensedSky
 from bilc.simulation.observe import observe
@@ -37,7 +37,7 @@ class LensingSurvey:
 
     def field_hits(self) -> Reals:
         path = self.settings.field_hits
-        return read_weights(path, "C") if path else sat_hits(_HITS_NSIDE)
+        return read_hits(path, "C") if path else sat_hits(_HITS_NSIDE)
 
     def tracer_spectra(self) -> TracerSpectra:
         spectra = tracer_spectra(min(self.settings.cuts.kappa[1], self.settings.lmax))
@@ -46,7 +46,7 @@ class LensingSurvey:
     def hits(self) -> Reals:
         """The observing time is fixed, so a wider survey is shallower."""
         path = self.settings.hits
-        counts = read_weights(path, "C") if path else lat_hits(_HITS_NSIDE)
+        counts = read_hits(path, "C") if path else lat_hits(_HITS_NSIDE)
         hits = regrade(counts * PRESET_FSKY / counts.mean(), _HITS_NSIDE)
         return hits * (unmasked(counts, _HITS_NSIDE) & (hits > FEWEST_HITS))
 

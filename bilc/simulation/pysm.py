@@ -1,12 +1,15 @@
 """PySM presets, and the dmsm sky made from their templates."""
 
 import os
+import tomllib
+from functools import cache, partial
+from importlib.metadata import distribution
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from bilc.core.seds import dust_sed, sync_sed
+from bilc.core.seds import Bandpass, dust_sed, sync_sed
 from bilc.simulation.emission import Emission
 from bilc.sphere.beams import gaussian_beam
 from bilc.sphere.draws import gaussian_alm
@@ -20,7 +23,7 @@ from bilc.support.types import Reals
 _USUAL_NSIDE = 512
 
 
-def pysm_component(preset: str) -> Any:
+def pysm_component(preset: str, **changes: Any) -> Any:
     """A preset at its templates' own resolution, since PySM's resizing leaks E into B."""
     import pysm3
     from astropy.io import fits
@@ -32,7 +35,7 @@ def pysm_component(preset: str) -> Any:
         nside = _USUAL_NSIDE
         if "{" not in config.get("map_Q", "{"):
             nside = fits.getval(pysm3.utils.RemoteData().get(config["map_Q"]), "NSIDE", 1)
-        return pysm3.Sky(nside=nside, preset_strings=[preset]).components[0]
+        return pysm3.Sky(nside=nside, component_config={preset: config | changes}).components[0]
     except OSError as error:
         raise InputError(
             f"the templates of PySM's {preset} are not in PYSM_LOCAL_DATA "
@@ -41,16 +44,50 @@ def pysm_component(preset: str) -> Any:
         ) from error
 
 
-def pysm_emission(preset: str) -> Emission:
-    import pysm3.units
+@cache
+def _model_class(preset: str) -> str:
+    """Read from PySM's list, as importing it would take longer than loading a cached sky."""
+    presets = Path(str(distribution("pysm3").locate_file("pysm3/data/presets.cfg")))
+    return str(tomllib.loads(presets.read_text("utf-8")).get(preset, {}).get("class"))
 
-    component = pysm_component(preset)
+
+def is_random(preset: str) -> bool:
+    """Whether PySM draws this sky anew each time, as it does d6, d11 and s6."""
+    return _model_class(preset).startswith("Decorrelated") or "Realization" in _model_class(preset)
+
+
+def pysm_emission(preset: str, rng: np.random.Generator) -> Emission:
+    """`rng` takes the place of NumPy's global generator in the presets that are random."""
+    import pysm3
+    from pysm3.units import GHz
+
+    kind = _model_class(preset)
+    seeds = {"seeds": rng.integers(2**32, size=3).tolist()} if "Realization" in kind else {}
+    component = pysm_component(preset, **seeds)
+    emit, factor = component.get_emission, np.polynomial.Polynomial([1.0])
+    length = np.inf
+    if kind.startswith("Decorrelated"):
+        # PySM draws each call's frequencies apart from all others. This series has its Gaussian
+        # correlation in ln(frequency) between any two, and is 1 at the reference frequency.
+        emit = partial(pysm3.ModifiedBlackBody.get_emission, component)
+        length, terms = float(component.correlation_length), np.arange(1, 24)
+        factor = np.polynomial.Polynomial([1, *rng.standard_normal(23) / np.cumprod(terms**0.5)])
 
     def at(ghz: float) -> Reals:
         # PySM leaves Q and U unscaled at exactly its reference frequency for intensity.
-        return component.get_emission(ghz * (1 + 1e-9) * pysm3.units.GHz).value[1:]
+        qu = emit(ghz * (1 + 1e-9) * GHz).value[1:]
+        if np.isinf(length):
+            return qu
+        x = np.log(ghz / component.freq_ref_P.to_value(GHz)) / length
+        return qu * np.exp(-(x**2) / 2) * factor(x)
 
-    return Emission(healpix_grid(component.nside), 2 * component.nside, at)
+    def lines(band: Bandpass) -> Reals:
+        if band.ghz.size == 1:
+            return np.zeros((2, 12 * component.nside**2))
+        return emit(band.ghz * GHz, band.transmission).value[1:]
+
+    grid = healpix_grid(component.nside)
+    return Emission(grid, 2 * component.nside, at, lines if kind == "COLines" else None)
 
 
 def reference_qu(component: Any) -> Reals:

@@ -2,7 +2,6 @@
 
 import re
 from math import isqrt
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -23,7 +22,8 @@ from bilc.simulation.extrapolated import ExtrapolationFiles
 from bilc.simulation.galaxy import GalaxySettings
 from bilc.simulation.tracers import TRACER_NAMES
 from bilc.support.limits import MAX_LMAX, MAX_NSIDE, MAX_SIMULATED_MODES
-from bilc.support.settings import InputPath, Settings, locate
+from bilc.support.paths import InputFile
+from bilc.support.settings import Settings
 
 
 def _sky_names(sky: Any) -> Any:
@@ -33,8 +33,8 @@ def _sky_names(sky: Any) -> Any:
     return re.findall(r"[a-z]+\d+", sky) if re.fullmatch(r"([a-z]+\d+)+", sky) else [sky]
 
 
-def _path_unless_named(hits: str | Path) -> str | Path:
-    return hits if hits in (None, "satellite", "so_sat") else locate(str(hits))
+def _path_unless_named(hits: Any) -> Any:
+    return hits if hits in (None, "satellite", "so_sat") else InputFile.model_validate(hits)
 
 
 class SimulationSettings(Settings):
@@ -43,7 +43,7 @@ class SimulationSettings(Settings):
     instrument: Annotated[tuple[Any, ...], BeforeValidator(load_instrument)] = Field(
         "pico6", validate_default=True
     )  # type: ignore[assignment]
-    bandpasses: tuple[InputPath, ...] | None = None
+    bandpasses: tuple[InputFile, ...] | None = None
     bandwidth: Annotated[float, Field(ge=0, le=1)] = 0.0
     sky: Annotated[tuple[str, ...], BeforeValidator(_sky_names)] = ("embedded",)
     galaxy: GalaxySettings = GalaxySettings()
@@ -58,7 +58,7 @@ class SimulationSettings(Settings):
     splits: Annotated[int, Field(ge=1, le=16)] = 1
     hits: Annotated[Any, AfterValidator(_path_unless_named)] = None
     depth_fsky: Annotated[float, Field(gt=0, le=1)] | None = None
-    mask: InputPath | None = None
+    mask: InputFile | None = None
     fsky: Annotated[float, Field(gt=0, le=1)] = 1.0
     frame: Annotated[str, AfterValidator(frame_code)] = "G"
 
@@ -90,8 +90,8 @@ class DelensingSettings(LensingScales):
     """docs/delensing.md defines the keys."""
 
     instrument: Literal[tuple(LENSING_INSTRUMENTS)] = "so_lat_goal"  # type: ignore[valid-type]
-    hits: InputPath | None = None
-    field_hits: InputPath | None = None
+    hits: InputFile | None = None
+    field_hits: InputFile | None = None
     tracers: tuple[Literal[TRACER_NAMES], ...] = TRACER_NAMES  # type: ignore[valid-type]
 
     @property

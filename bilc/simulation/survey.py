@@ -1,7 +1,7 @@
 """From simulation settings to maps."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from bilc.core.lensing_cuts import DEFAULT_LMAX
 from bilc.core.maps import Maps
 from bilc.core.seds import Bandpass
 from bilc.io.curves import read_bandpass
-from bilc.io.fits import read_weights
+from bilc.io.fits import read_hits, read_weights
 from bilc.simulation.footprint import galactic_cut, sat_hits, satellite_hits
 from bilc.simulation.foregrounds import galactic_alm
 from bilc.simulation.gaussian import gaussian_foreground_alm, polarisation_alm
@@ -83,7 +83,7 @@ class Simulation:
         return tensors + polarisation_alm(cmb.lensed_ee, lensing, self.streams, "scalar")
 
     def foregrounds(self) -> Complexes:
-        """(n_channel, 2, n_alm) in uK_CMB. Only `gaussian` changes with the realisation."""
+        """(n_channel, 2, n_alm) in uK_CMB. Most skies are the same in every realisation."""
         settings, lmax = self.settings, self.settings.lmax
         bands = tuple(channel.band for channel in self.channels if channel.band)
         total = np.zeros((len(bands), 2, alm_size(lmax)), complex)
@@ -91,9 +91,7 @@ class Simulation:
             if name == "gaussian":
                 total += gaussian_foreground_alm(bands, lmax, self.streams)
             elif name != "none":
-                total += galactic_alm(
-                    name, bands, lmax, settings.frame, settings.galaxy, settings.extrapolated
-                )
+                total += galactic_alm(name, bands, settings, self.streams)
         return total
 
     def hits(self) -> Reals | None:
@@ -106,25 +104,29 @@ class Simulation:
         elif hits == "so_sat":
             counts = rotate_pixels(sat_hits(nside), "C", frame)
         else:
-            counts = read_weights(hits, frame)
+            counts = read_hits(hits, frame)
         counts, fsky = regrade(counts, nside), self.settings.depth_fsky
         return relative_hits(counts) if fsky is None else counts * fsky / counts.mean()
 
     def maps(self) -> Maps:
-        """The CMB and the foregrounds as the instrument observes them."""
+        """The CMB and the foregrounds as the instrument observes them, made on first use."""
         settings, hits, grid = self.settings, self.hits(), healpix_grid(self.settings.nside)
-        skies = self.foregrounds()
-        skies += self.cmb()
+
+        @cache
+        def skies() -> Complexes:
+            alm = self.foregrounds()
+            return np.add(alm, self.cmb(), out=alm)
+
         channel_maps = tuple(
             observe(
                 channel,
                 grid,
-                partial(np.asarray, sky),
+                partial(lambda row: skies()[row], row),
                 partial(noise_alm, channel, settings.lmax, settings.splits, self.streams),
                 n_splits=settings.splits,
                 hits=hits,
             )
-            for channel, sky in zip(self.channels, skies)
+            for row, channel in enumerate(self.channels)
         )
         mask = combine_masks(
             read_weights(settings.mask, settings.frame) if settings.mask else None,

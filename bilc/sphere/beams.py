@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from bilc.sphere.correlation import Separations
+from bilc.sphere.grid import Grid
 from bilc.support.types import Reals
 
 ARCMIN = np.pi / 10800
@@ -14,6 +15,13 @@ def gaussian_beam(fwhm_arcmin: float, lmax: int, spin: int = 2) -> Reals:
     ell = np.arange(lmax + 1)
     variance = (fwhm_arcmin * ARCMIN) ** 2 / (8 * np.log(2))
     return np.exp(-np.maximum(ell * (ell + 1) - spin**2, 0) * variance / 2)
+
+
+def grid_window(grid: Grid, lmax: int) -> Reals:
+    """The window of any grid's pixels. That of rectangles is averaged over directions and rows."""
+    if grid.is_healpix:
+        return pixel_window(grid.nside, lmax)
+    return gaussian_beam(np.sqrt(8 * np.log(2) * grid.pixel_variance) / ARCMIN, lmax)
 
 
 @lru_cache(maxsize=32)

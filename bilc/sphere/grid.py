@@ -30,6 +30,7 @@ class Grid:
     n_pixel: int
     lmax: int  # the highest multipole that maps on this grid measure accurately
     is_healpix: bool = False
+    pixel_variance: float = 0.0  # of a point's offset within its pixel along one axis, in rad^2
 
     @property
     def nside(self) -> int:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 
 class InputError(ValueError):
@@ -14,11 +13,11 @@ class UntrustworthyError(InputError):
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[None]:
+def reading(path: object) -> Iterator[None]:
     """Report any failure to read or understand `path` as one error that names it."""
     try:
         yield
-    except (OSError, ValueError, EOFError) as error:
+    except (OSError, ValueError, EOFError, OverflowError) as error:
         cause = getattr(error, "strerror", None) or str(error)
         raise InputError(cause if str(path) in cause else f"{path}: {cause}") from error
 

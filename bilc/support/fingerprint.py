@@ -26,7 +26,7 @@ def fingerprint(*parts: Any) -> str:
             digest.update(f"{part.dtype}{part.shape}".encode())
             digest.update(np.ascontiguousarray(part).data)
         elif isinstance(part, Settings):
-            digest.update(fingerprint(_choices(part)).encode())
+            digest.update(fingerprint(dict(part)).encode())
         elif dataclasses.is_dataclass(part):
             values = [getattr(part, field.name) for field in dataclasses.fields(part)]
             digest.update(fingerprint(*values).encode())
@@ -38,17 +38,6 @@ def fingerprint(*parts: Any) -> str:
             whole = isinstance(part, float) and part.is_integer()  # 1.0 is 1
             digest.update(json.dumps(int(part) if whole else part).encode() + b";")
     return digest.hexdigest()[:32]
-
-
-def _choices(settings: Settings) -> dict[str, str]:
-    """Defaults are left out, so that a new option does not disown older chains and campaigns."""
-    given = {name: fingerprint(value) for name, value in settings}
-    for name, field in type(settings).model_fields.items():
-        if field.is_required():
-            continue
-        if given[name] == fingerprint(field.get_default(call_default_factory=True)):
-            del given[name]
-    return given
 
 
 def _file_digest(path: Path) -> bytes:

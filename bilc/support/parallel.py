@@ -4,9 +4,9 @@ import multiprocessing
 import os
 import sys
 import threading
+import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ import ducc0
 from threadpoolctl import threadpool_limits
 
 from bilc.support.errors import InputError
+from bilc.support.progress import IN_WORKER
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -43,13 +44,14 @@ def _run(function: Callable[[Task], Result], task: Task) -> Result:
         return function(task)
 
 
-def _exit_with_parent() -> None:
+def _start_worker(parent: int) -> None:
     """A killed parent must not leave workers behind."""
+    IN_WORKER.set()
 
     def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
 
@@ -59,17 +61,20 @@ def parallel_map(
 ) -> Iterator[Result]:
     """Results in order, the same for any number of `workers`. Inside a worker it is serial.
 
-    Workers are forked on Linux, where they share the parent's arrays and need no main guard.
+    loky starts workers afresh on every system, and unlike multiprocessing's spawn it does not run
+    the caller's script again.
     """
     workers = min(workers or available_cores(), len(tasks))
-    if workers <= 1 or multiprocessing.parent_process():
+    if workers <= 1 or IN_WORKER.is_set() or multiprocessing.parent_process():
         yield from (_run(function, task) for task in tasks)
         return
-    pool = ProcessPoolExecutor(workers, initializer=_exit_with_parent)
+    from loky import ProcessPoolExecutor
+
+    pool = ProcessPoolExecutor(workers, initializer=_start_worker, initargs=(os.getpid(),))
     try:
         yield from pool.map(_run, [function] * len(tasks), tasks)
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(kill_workers=True)
 
 
 @contextmanager

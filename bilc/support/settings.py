@@ -1,42 +1,12 @@
 """Typed settings, checked where they come in."""
 
 import difflib
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from bilc.support.errors import InputError
-
-_folders: ContextVar[tuple[Path, ...]] = ContextVar("folders", default=(Path(),))
-
-
-@contextmanager
-def paths_relative_to(*folders: Path) -> Iterator[None]:
-    """Within the block, `locate` and `InputPath` look for files in these folders."""
-    token = _folders.set(folders)
-    try:
-        yield
-    finally:
-        _folders.reset(token)
-
-
-def locate(path: str | Path) -> Path:
-    """The one existing file that a user's path can mean."""
-    candidates = [folder / Path(os.path.expandvars(path)).expanduser() for folder in _folders.get()]
-    found = {file.resolve(): file.absolute() for file in candidates if file.is_file()}
-    if not found:
-        raise InputError(f"{candidates[0]}: no such file")
-    if len(found) > 1:
-        raise InputError(f"{path} could be {' or '.join(map(str, found))}; give the full path")
-    return found.popitem()[1]
-
-
-InputPath = Annotated[Path, AfterValidator(locate)]
 
 
 class Settings(BaseModel):

@@ -7,7 +7,7 @@ import sacc
 from bilc.core.bandpowers import Bandpowers, b_fields, pair_keys
 from bilc.core.instrument import Channel
 from bilc.core.seds import Bandpass, sync_sed
-from bilc.io.sacc_file import read_matching, read_sacc, require_replaceable
+from bilc.io.sacc_file import read_matching, read_sacc
 from bilc.io.sacc_writer import write_sacc
 from bilc.support.errors import InputError
 
@@ -107,9 +107,7 @@ def test_bad_content_is_named(path, change, message):
         read_sacc(edited(path, change))
 
 
-def test_other_files_are_neither_read_nor_replaced(path):
-    require_replaceable(path)
+def test_a_file_that_is_cut_short_is_named(path):
     path.write_bytes(path.read_bytes()[:9000])
-    for action in (read_sacc, require_replaceable):
-        with pytest.raises(InputError, match=r"my spectra\.fits"):
-            action(path)
+    with pytest.raises(InputError, match=r"my spectra\.fits"):
+        read_sacc(path)

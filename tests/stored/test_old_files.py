@@ -12,7 +12,7 @@ from bilc.cli import main
 from bilc.core.components import FIDUCIAL
 from bilc.io.store import FORMAT_VERSION
 from bilc.io.template_file import TemplateFiles, with_template
-from bilc.support.settings import paths_relative_to
+from bilc.support.paths import paths_relative_to
 
 CL = 1e-3 / np.maximum(np.arange(200.0), 1) ** 2
 
