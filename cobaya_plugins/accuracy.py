@@ -4,7 +4,12 @@ from typing import Any
 
 from bilc.core.cmb import CAMB_LENS_ACCURACY
 
-_CLASS_LEAST = {"accurate_lensing": 1, "l_max_scalars": 3000, "delta_l_max": 1000}
+_CLASS_LEAST = {
+    "accurate_lensing": 1,
+    "l_max_scalars": 2500,
+    "delta_l_max": 1000,
+    "k_max_tau0_over_l_max": 8,  # the lensing potential needs small scales
+}
 _CLASS_TENSOR_MARGIN = 200
 
 

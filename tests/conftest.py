@@ -13,6 +13,15 @@ def _private_cache(tmp_path_factory):
     os.environ["BILC_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
+@pytest.fixture(autouse=True)
+def _no_downloads():
+    """PySM and healpy fetch missing files through astropy."""
+    from astropy.utils.data import conf
+
+    with conf.set_temp("allow_internet", False):
+        yield
+
+
 @pytest.fixture(scope="session")
 def reference_data():
     if "BILC_REFERENCE_DATA" not in os.environ:

@@ -193,7 +193,8 @@ def clear_missing(
     if grid is not None and not grid.is_healpix:
         values[..., missing] = 0
         empty = ~values.any(axis=-2) if values.shape[-2] == 2 else missing
-        return to_healpix(~empty.reshape(-1, missing.size).any(axis=0), grid, cautious=True)
+        seen = np.asarray(~empty.reshape(-1, missing.size).any(axis=0))
+        return to_healpix(seen, grid, cautious=True)
     if missing.any():
         exposed = ~np.isfinite(fields).all(axis=0)
         if mask is not None:

@@ -16,7 +16,7 @@ _FREQUENCY = r"freq|ghz|wavenumber|wavelength|^\W*nu\b"
 _D_ELL = r"\bd_?(l|ell)(\b|_)|l\s*\*?\s*\((l|ell)\s*\+\s*1\)"
 _ERROR = r"err|unc|sig|std|flag|eigen"
 # What is wanted among several columns, for spin 0 and 2. The first pattern to match decides.
-_BEAM = {0: (r"(^|[^a-z])tt?\W*$|temp",), 2: (r"(^|[^a-z])bb?\W*$|curl", r"pol")}
+_BEAM = {0: ("temp", r"(^|[^a-z])tt?\W*$"), 2: (r"(^|[^a-z])bb?\W*$|curl", r"pol")}
 _NOISE = {0: (r"tt|temp",), 2: (r"bb",)}
 _LOWEST_GHZ, _HIGHEST_GHZ = 1, 5000
 _GHZ_PER_WAVENUMBER = 29.9792458
@@ -108,7 +108,7 @@ def read_b_mode_spectra(source: Source) -> BModeSpectra:
         if ell[0] not in (0, 1, 2) or np.any(np.diff(ell) != 1) or ell[-1] < 8:
             raise InputError("l must rise in steps of 1 from 0, 1 or 2, to 8 or more")
         cl = np.pad(spectra, ((0, 0), (int(ell[0]), 0)))
-        _require_positive(np.arange(2, cl.shape[1]), cl[:, 2:].min(axis=0) + 1e-12, "C_l")
+        _require_positive(np.arange(2.0, cl.shape[1]), cl[:, 2:].min(axis=0) + 1e-12, "C_l")
         return BModeSpectra(*_as_cl(cl))
 
 
@@ -145,7 +145,8 @@ def _multipole_curve(source: Source, unit: str | None, *wanted: str) -> tuple[Re
         )
     values = table.numbers(place, unit)
     ell = np.arange(values.size, dtype=float) if first is None else table.numbers(first)
-    return _distinct(*_sorted(ell, values), "l =")
+    ell, values = _sorted(ell, values)
+    return _distinct(ell, values, "l =")
 
 
 def _others(table: Table, first: int | None) -> list[int]:

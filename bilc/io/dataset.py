@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,7 @@ class Release:
     def _file(self, key: str) -> Path:
         return note_input(self.path.parent / self._text(key))
 
-    def _window_file(self, place: int) -> Path:
+    def _window_file(self, place: Any) -> Path:
         return Path(re.sub("%[udi]", str(place + 1), str(self._file("bin_window_files"))))
 
     def content(self) -> list:

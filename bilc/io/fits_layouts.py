@@ -1,5 +1,6 @@
 """The pixels of HEALPix tables and of CAR images, in the order of their `Grid`."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,8 +21,8 @@ Header = Mapping[str, Any]
 def header_number(header: Header, key: str) -> float:
     """Some writers put numbers in quotes."""
     try:
-        return float(header[key])
-    except (TypeError, ValueError):
+        return float(str(header[key]))
+    except ValueError:
         raise InputError(f"the header's {key} is {header[key]!r}, not a number") from None
 
 
@@ -38,6 +39,8 @@ def healpix_pixels(table: Any, header: Header, chosen: list[str]) -> tuple[Reals
     ordering = str(header.get("ORDERING", "")).strip().upper()
     if ordering not in ("RING", "NESTED", "NEST"):
         raise InputError("the header's ORDERING must say RING or NESTED")
+    if table.data.dtype.itemsize != header["NAXIS1"]:
+        raise InputError("the columns' formats (TFORM) do not add up to a row's length (NAXIS1)")
     partial = len(map_columns(table, header)) < len(table.data.names)
     if partial and "NSIDE" not in header:
         raise InputError("a partial-sky map needs NSIDE in its header")
@@ -73,6 +76,9 @@ def car_pixels(planes: Array, header: Any) -> tuple[Reals, Grid]:
     """(n, n_row, n_column) planes as whole rings from north to south, UNSEEN beyond the image."""
     from astropy.wcs import WCS
 
+    header = header.copy()
+    for key in filter(re.compile(r"(CDELT|CRPIX|CRVAL|PC[12]_|CD[12]_)[12]").fullmatch, header):
+        header[key] = header_number(header, key)  # astropy would take its default in silence
     wcs = WCS(header, naxis=2).wcs
     wcs.set()
     matrix = wcs.get_pc() * wcs.get_cdelt()[:, None]

@@ -9,7 +9,7 @@ from bilc.support.paths import InputFile, offer, picked
 
 _DEPTH = "depth_uk_arcmin"
 # Each key's unit, and how titles name it. The first pattern to match decides.
-_COLUMNS = {
+_COLUMNS: dict[str, tuple] = {
     "frequency_ghz": ("GHz", r"^(?!.*(width|min|max|low|high|err|knee)).*(freq|ghz|\bnu(\b|_))"),
     "fwhm_arcmin": ("arcmin", "fwhm", "beam|resol|theta"),
     _DEPTH: ("uK arcmin", r"^(?!.*knee).*(depth|noise|sens|k.?arcmin)", "sigma|delta|rms"),

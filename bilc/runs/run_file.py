@@ -34,6 +34,12 @@ class PluginSettings(Settings):
 Options = TypeVar("Options", bound=PluginSettings)
 
 
+class _Blocks(Settings):
+    theory: dict[str, Any] | None
+    likelihood: dict[str, Any] | None
+    params: dict[str, Any] | None
+
+
 @dataclass(frozen=True, eq=False)
 class Run:
     """The blocks of a cobaya run file. `folders` are where its paths are looked up."""
@@ -42,12 +48,18 @@ class Run:
     folders: tuple[Path, ...] = (Path(),)
     source: object = "the run"
 
+    def __post_init__(self) -> None:
+        parse(_Blocks, {name: self.blocks.get(name) for name in _Blocks.model_fields}, self.source)
+
     def entry(self, plugin: str) -> dict[str, Any] | None:
         """All that the run says of the class `plugin`, or None if it does not use it."""
         for block in ("theory", "likelihood"):
             for name, options in (self.blocks.get(block) or {}).items():
-                if str((options or {}).get("class", name)).rpartition(".")[2] == plugin:
-                    return options or {}
+                given = options if isinstance(options, dict) else {}  # others' may be functions
+                if str(given.get("class", name)).rpartition(".")[2] == plugin:
+                    if options and not given:
+                        raise InputError(f"{self.source}: {name}: expected `key: value` lines")
+                    return given
         return None
 
     def uses(self, plugin: str) -> bool:
@@ -64,11 +76,15 @@ class Run:
     def priors(self, defaults: Mapping[str, Any] | None = None) -> Priors:
         """Those of `params`, on top of a plugin's `defaults`."""
         from cobaya.input import merge_params_info
+        from cobaya.log import LoggedError
 
         if self.blocks.get("prior"):
             raise InputError(f"{self.source}: a `prior:` block needs cobaya-run; use `params`")
         given = [defaults or {}, self.blocks.get("params") or {}]
-        return read_priors(merge_params_info(given, default_derived=False))
+        try:
+            return read_priors(merge_params_info(given, default_derived=False))
+        except (LoggedError, ValueError, TypeError) as error:
+            raise InputError(f"{self.source}: {error}") from error
 
     def changed(self, changes: Mapping[str, Any]) -> "Run":
         return replace(self, blocks=overridden(self.blocks, changes))

@@ -169,6 +169,6 @@ def test_bad_input_is_refused_and_nothing_is_written(survey, tmp_path, change, c
 def test_another_map_is_never_overwritten(survey):
     victim = survey[0] / "cib.fits"
     before = victim.read_bytes()
-    with pytest.raises(InputError, match="not a lensing template"):
+    with pytest.raises(InputError, match="not as bilc wrote it"):
         template_command(describe(survey[0]), victim)
     assert victim.read_bytes() == before

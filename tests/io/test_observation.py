@@ -46,6 +46,7 @@ SAME_MAP = {
         "column_names": ["U_STOKES", "N", "Q_STOKES"],
     },
     "iau": {"columns": IQU * [[1], [1], [-1]], "header": [("POLCCONV", "IAU")]},
+    "iau, as WMAP spells it": {"columns": IQU * [[1], [1], [-1]], "header": [("POLCONV", "IAU")]},
     "units in BUNIT": {"columns": IQU / 1e3, "units": None, "header": [("BUNIT", "mK_CMB")]},
     "rayleigh-jeans": {"columns": IQU * cmb_sed(GHZ) / 1e6, "units": "K_RJ"},
     "radiance": {"columns": IQU / Bandpass.tophat(GHZ).uk_cmb_per_mjy_sr, "units": "MJy sr-1"},
@@ -103,6 +104,29 @@ def test_a_mask_is_turned_into_the_maps_frame(tmp_path):
         tmp_path / "mask.fits", 1.0 * (hp.Rotator(coord="CG")(directions)[2] > 0.5), None, coord="C"
     )
     assert np.mean(observe(tmp_path, mask="mask.fits").mask != (directions[2] > 0.5)) < 0.005
+
+
+def test_the_headers_bad_data_is_missing(tmp_path):
+    write(tmp_path / "m.fits", np.where(NORTH, IQU, -999), header=[("BAD_DATA", -999)])
+    assert np.array_equal(observe(tmp_path).mask, NORTH)
+
+
+def test_statements_that_the_headers_contradict_are_refused(tmp_path):
+    write(tmp_path / "m.fits", header=[("POLCCONV", "COSMO")])
+    with pytest.raises(bilc.InputError, match="units are uK_CMB, but its entry says mK_CMB"):
+        observe(tmp_path, entry={"units": "mK_CMB"})
+    with pytest.raises(bilc.InputError, match="is IAU, but every map's header says COSMO"):
+        observe(tmp_path, polarisation_convention="IAU")
+
+
+def test_a_mask_among_several_must_be_chosen(tmp_path):
+    write(tmp_path / "m.fits")
+    write(tmp_path / "masks.fits", [~NORTH, NORTH], None, column_names=["GAL020", "GAL070"])
+    with pytest.raises(bilc.InputError, match=r"among GAL020 \(0\), GAL070 \(1\)"):
+        observe(tmp_path, mask="masks.fits")
+    for column in ("GAL070", 1):
+        maps = observe(tmp_path, mask={"file": "masks.fits", "column": column})
+        assert np.array_equal(maps.mask, NORTH)
 
 
 def without_ordering(path):

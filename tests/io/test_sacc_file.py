@@ -70,6 +70,23 @@ def test_other_spectra_and_any_order_of_pairs_and_bins(path, spectra):
     assert_same(read_sacc(edited(path, scramble)), spectra)
 
 
+def test_hdf5_and_saccs_default_unit(path, spectra):
+    file = sacc.Sacc.load_fits(str(path))
+    for tracer in file.tracers.values():
+        tracer.map_unit = "none"
+    file.save_hdf5(str(path.with_suffix(".h5")))
+    assert_same(read_sacc(path.with_suffix(".h5"), spectra.names), spectra)
+
+
+def test_windows_that_run_past_the_theorys_spectra(tmp_path, spectra):
+    ell = np.arange(3 * 2048)
+    windows = np.broadcast_to(1 / (1 + (ell - spectra.ell[:, None]) ** 2) ** 2, (6, 3, ell.size))
+    write_sacc(tmp_path / "s.fits", replace(spectra, windows=windows, template_cl=0.0 * ell))
+    found, cl = read_sacc(tmp_path / "s.fits").windows, 1 / (1 + ell / 300) ** 2
+    assert found.shape[-1] < 2000
+    np.testing.assert_allclose(found @ cl[: found.shape[-1]], windows @ cl, rtol=1e-6)
+
+
 def test_cuts_keep_whole_windows(path, spectra):
     cut = read_sacc(path, ["high", "low"]).select(lmin=15, lmax=25)
     np.testing.assert_array_equal(cut.windows, spectra.windows[[3, 1, 0], 1:2])

@@ -75,17 +75,14 @@ def test_a_full_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
     assert sorted(path.name.split("-")[0] for path in tmp_path.iterdir()) == ["a", "c", "my"]
 
 
-def test_a_new_option_keeps_the_fingerprint_until_it_is_used():
+def test_a_changed_default_changes_the_fingerprint():
     class Old(Settings):
         lmax: int = 32
 
-    class New(Old):
-        extra: float = 1
+    class New(Settings):
+        lmax: int = 64
 
-    assert (
-        fingerprint(Old(lmax=16)) == fingerprint(New(lmax=16)) == fingerprint(New(lmax=16, extra=1))
-    )
-    assert len({fingerprint(s) for s in (New(), New(lmax=16), New(extra=16))}) == 3
+    assert fingerprint(Old()) == fingerprint(Old(lmax=32)) != fingerprint(New())
 
 
 def test_processes_that_want_one_entry_compute_it_once(tmp_path, monkeypatch, command):

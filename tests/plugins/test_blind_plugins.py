@@ -188,3 +188,56 @@ def test_doc_and_bib(plugin, option, capsys):
     assert option in capsys.readouterr().out
     bib_script([plugin])
     assert "@article" in capsys.readouterr().out.partition(plugin.partition(".")[2])[2]
+
+
+def test_class_agrees_with_camb(short_run):
+    pytest.importorskip("classy", reason="the `class` extra is not installed")
+    short_run["theory"][ILC]["lmax"] = 32
+    with_class = copy.deepcopy(short_run)
+    del with_class["theory"][TEMPLATES]
+    neutrinos = {"N_ncdm": 1, "m_ncdm": 0.06, "N_ur": 2.0308}
+    with_class["theory"]["classy"] = {"path": "global", "extra_args": {"modes": "s,t", **neutrinos}}
+    names = ("H0", "omega_b", "omega_cdm", "tau_reio", "A_s", "n_s")
+    with_class["params"] |= dict(zip(names, FIDUCIAL_COSMOLOGY.values()), n_t=0, alpha_t=0)
+    model = model_of(with_class)
+    model.loglike([0.01, 1])
+    likelihood, found = (
+        gibbs_samples(run_settings(short_run)).likelihood,
+        model.likelihood[LIKELIHOOD],
+    )
+    tensors, lensing = found.bb(0)[:33] / 0.01, (found.bb(1) - found.bb(0))[:33]
+    for a_lens in ((1, 1), (0, 2)):
+        theirs, ours = (
+            bilc.r_posterior(one, a_lens=a_lens).summary()
+            for one in (likelihood, rescaled(likelihood, tensors, lensing))
+        )
+        assert ours.mean == pytest.approx(theirs.mean, abs=0.1 * theirs.sigma)
+
+
+def rescaled(likelihood, tensors, lensing):
+    """The likelihood of spectra in which these take the place of the shipped templates."""
+    shipped = np.linalg.pinv([SPECTRA.tensor_bb[:33], SPECTRA.lensing_bb[:33]])
+
+    def at(cl):
+        return likelihood(cl @ shipped @ [tensors, lensing])
+
+    at.lmax = 32
+    return at
+
+
+def test_cobayas_own_keys_are_accepted(short_run):
+    wanted = model_of(short_run).loglike([0.01, 1])[0]
+    keys = {"renames": {"a": "b"}, "package_install": "pip"}
+    short_run["theory"][ILC] |= keys
+    short_run["theory"][TEMPLATES] = keys
+    short_run["likelihood"][LIKELIHOOD] = keys | {"aliases": ["low l"]}
+    assert model_of(short_run).loglike([0.01, 1])[0] == wanted
+
+
+def test_a_table_of_spectra_that_ends_too_soon(short_run, tmp_path):
+    np.savetxt(
+        tmp_path / "t", np.c_[np.arange(12), SPECTRA.tensor_bb[:12], SPECTRA.lensing_bb[:12]]
+    )
+    short_run["theory"][TEMPLATES] = {"spectra": str(tmp_path / "t")}
+    with pytest.raises(LoggedError, match="end at l = 11, but 16 is needed"):
+        model_of(short_run)

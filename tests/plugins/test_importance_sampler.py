@@ -1,5 +1,7 @@
 """The quick sampler against quadrature, and CrossSpectra under MPI."""
 
+import sys
+
 import numpy as np
 import pytest
 from cobaya import get_model, run
@@ -62,6 +64,20 @@ def test_mpi_ranks_share_the_work_and_a_rerun_keeps_the_samples(survey, tmp_path
     for option in ({}, {"resume": True}):
         with pytest.raises(LoggedError):
             run(survey | option)
-    chain, alone = loadMCSamples("chains/so_r"), run(survey | {"output": None})[1].samples(True)
+    chain, alone = (
+        loadMCSamples("chains/so_r"),
+        run(survey | {"output": None})[1].samples(to_getdist=True),
+    )
     assert chain.numrows == len(first) + len(second)
     assert chain.mean("r") == pytest.approx(alone.mean("r"), abs=0.12 * alone.std("r"))
+
+
+def test_samples_gathers_every_rank(survey, tmp_path, command):
+    write_yaml(tmp_path / "run.yaml", survey)
+    script = (
+        "import cobaya; sampler = cobaya.run('run.yaml')[1]; "
+        "print(f'<{len(sampler.samples(True))} {sampler.samples(to_getdist=True).numrows}>')"
+    )
+    printed = command("mpirun", "-n", 2, sys.executable, "-c", script)
+    total = loadMCSamples("chains/so_r").numrows
+    assert printed.count(f"<{total} {total}>") == 2

@@ -41,3 +41,12 @@ def test_importing_bilc_and_its_command_loads_nothing_heavy(command):
 def test_the_python_interface_needs_no_cobaya(command):
     script = "import sys, bilc; [getattr(bilc, name) for name in dir(bilc)]; print(*sys.modules)"
     assert "cobaya" not in command(sys.executable, "-c", script).split()
+
+
+def test_workers_need_no_fork_and_no_guard_in_the_callers_script(command, tmp_path, monkeypatch):
+    (tmp_path / "script.py").write_text(
+        "import multiprocessing; multiprocessing.set_start_method('spawn')\n"
+        "from bilc.support.parallel import parallel_map\n"
+        "print(list(parallel_map(abs, [-1, -2, -3], workers=2)))"
+    )
+    assert command(sys.executable, "script.py") == "[1, 2, 3]\n"

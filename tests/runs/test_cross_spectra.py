@@ -235,7 +235,7 @@ def test_spectra_never_replace_a_map(tmp_path):
     write_yaml(tmp_path / "run.yaml", small_run())
     write_map(tmp_path / "map.fits", {"W": np.ones(12)}, frame="C")
     before = (tmp_path / "map.fits").read_bytes()
-    with pytest.raises(InputError, match="not a SACC file"):
+    with pytest.raises(InputError, match="not as bilc wrote it"):
         spectra_command(tmp_path / "run.yaml", tmp_path / "map.fits")
     assert (tmp_path / "map.fits").read_bytes() == before
 

@@ -60,7 +60,7 @@ def test_bandpass_integration_matches_pysm(pysm_data):
     import pysm3
 
     band = Bandpass(np.linspace(190, 260, 15), np.hanning(15) + 1e-8)  # PySM drops zeros
-    found = pysm_emission("d1").band_alm([band], 16)[0]
+    found = pysm_emission("d1", np.random.default_rng(0)).band_alm([band], 16)[0]
     sky = pysm3.Sky(nside=256, preset_strings=["d1"], output_unit="uK_CMB")
     wanted = hp.map2alm(
         sky.get_emission(band.ghz * pysm3.units.GHz, band.transmission).value, 16, iter=0
@@ -98,6 +98,36 @@ def test_a_failed_download_says_how_to_supply_the_files(monkeypatch, tmp_path):
     monkeypatch.setattr(pysm3.utils.RemoteData, "get", offline)
     monkeypatch.setenv("PYSM_LOCAL_DATA", str(tmp_path))
     with pytest.raises(bilc.InputError, match="set PYSM_LOCAL_DATA"):
-        bilc.simulate_maps(sky="d1s1", r=0, seed=0, nside=8)
+        bilc.simulate_maps(sky="d1s1", r=0, seed=0, nside=8).channel_maps[0].load()
     with pytest.raises(bilc.InputError, match="unknown sky 'embeded'"):
-        bilc.simulate_maps(sky="embeded", r=0, seed=0, nside=8)
+        bilc.simulate_maps(sky="embeded", r=0, seed=0, nside=8).channel_maps[0].load()
+
+
+def test_d6_follows_the_seed(pysm_data):
+    bands = [Bandpass.tophat(ghz) for ghz in (145, 225)]
+    plain = pysm_emission("d1", np.random.default_rng(0)).band_alm(bands, 2)[:, 0, 2].real
+
+    def factors(seed):
+        np.random.seed(None)  # noqa: NPY002  (PySM's own source of randomness)
+        emission = pysm_emission("d6", np.random.default_rng(seed))
+        return emission.band_alm(bands, 2)[:, 0, 2].real / plain
+
+    found = factors(1)
+    assert found.tolist() == factors(1).tolist() != factors(2).tolist()
+    assert 0 < np.abs(found - 1).max() < 0.8
+
+
+def test_a_co_line_counts_in_the_band_that_holds_it(monkeypatch):
+    import pysm3
+
+    def template(self, *_, **__):
+        return np.random.default_rng(0).random(12 * self.nside**2) * pysm3.units.K_CMB
+
+    monkeypatch.setattr(pysm3.utils.RemoteData, "get", lambda _, name: name)
+    monkeypatch.setattr(pysm3.models.template.Model, "read_map", template)
+    monkeypatch.setattr("bilc.simulation.pysm._USUAL_NSIDE", 8)
+    emission = pysm_emission("co2", np.random.default_rng(0))
+    with_line, without = emission.band_alm([Bandpass.tophat(ghz, 0.2) for ghz in (115, 150)], 8)
+    assert with_line.any() and not without.any()
+    with pytest.raises(bilc.InputError, match="no band holds a spectral line"):
+        emission.band_alm([Bandpass.tophat(115)], 8)
