@@ -21,9 +21,10 @@ from bilc.parametric.likelihood import GaussianLikelihood
 from bilc.power.estimator import BandpowerEstimator
 from bilc.power.simulated_covariance import FiducialSimulator
 from bilc.power.survey import Survey
+from bilc.runs.measure import survey_of
 from bilc.runs.parametric import build_likelihood
 from bilc.runs.run_file import overridden
-from bilc.runs.spectra import measured_spectra, survey_of
+from bilc.runs.spectra import measured_spectra
 from bilc.runs.spectra_settings import CrossSpectraSettings
 from bilc.sphere.resolution import analyse
 from bilc.support.settings import parse
@@ -87,7 +88,7 @@ def _spectra_row(sky: CrossSpectraSettings) -> Row:
 
     def estimate() -> None:
         estimator = fresh()
-        estimator.bandpowers(list(estimator.pure_b(maps[:, None])))
+        estimator.bandpowers(list(estimator.pure(maps)[:, 1:]))
         assert estimator.windows.any()
 
     work, seconds = "28 purified spectra and their windows, Nside 512", cpu_seconds(estimate, 2)

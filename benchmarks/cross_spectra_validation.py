@@ -18,11 +18,11 @@ from bilc.core.bandpowers import Bandpowers, b_fields, pair_keys, pairs
 from bilc.core.components import FIDUCIAL
 from bilc.io.table_writer import write_csv
 from bilc.io.yaml_file import read_yaml, write_yaml
-from bilc.parametric.fiducial import gentle_problem
 from bilc.parametric.likelihood import GaussianLikelihood
+from bilc.parametric.priors import gentle_problem
 from bilc.power.simulated_covariance import sample_covariance
 from bilc.power.survey import Survey
-from bilc.runs.spectra import simulated_bandpowers
+from bilc.runs.measure import simulated_bandpowers
 from bilc.sphere.grid import nside_of
 from bilc.support.types import Reals
 
@@ -51,7 +51,7 @@ def against_namaster() -> Table:
         estimator, (maps, mask) = planned(sky).estimator, full_maps(sky)
         cl, expected, covariance = _fiducial(planned(sky))
         sigma = np.sqrt(np.diag(covariance)).reshape(expected.shape)
-        ours, _ = estimator.bandpowers(list(estimator.pure_b(maps[:, None])))
+        ours, _ = estimator.bandpowers(list(estimator.pure(maps)[:, 1:]))
         theirs, kept = namaster(maps, mask, estimator, iterations=3), estimator.bins.kept
         windows = np.abs(theirs["windows"][:, kept] - estimator.windows)
         table.append(

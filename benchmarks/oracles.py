@@ -12,7 +12,7 @@ from bilc.core.cmb import fiducial_spectra
 from bilc.core.maps import Maps
 from bilc.ilc.fit import LEAKAGE, LENSING, NOISE, TENSOR
 from bilc.ilc.marginalise import independent_modes
-from bilc.ilc.methods import build_model
+from bilc.ilc.methods import build_model, prepare
 from bilc.ilc.residual import field_spectrum
 from bilc.inference.posterior import Summary, summarise
 from bilc.inference.quadrature import GridPosterior
@@ -26,7 +26,7 @@ def exact_summary(maps: Maps, lmax: int, grid: GridPosterior, nodes: int = 9) ->
     The weights are projected out. One eigendecomposition for each A_lens and residual power then
     gives every r, in double precision and with no samples.
     """
-    model, denoised, _ = build_model(maps, lmax)
+    model, denoised, _ = build_model(prepare(maps, lmax))
     spectra = fiducial_spectra()
     free = scipy.linalg.null_space(model.regressors)
     data = model.data @ free

@@ -8,6 +8,9 @@ lmax: 32
 # bayesian; paper, the biased recipe of Yadav & Saha 2020 as printed; precleaned, for one map
 # that is already free of foregrounds; or package:function, your own component separation.
 method: bayesian
+# Correct and marginalise each band's gain, beam, angle and stated noise. Errors for all channels
+# can stand here, e.g. {gain_error: 0.005}.
+calibration: true
 # The Gibbs chains' number and length, if not the method's own, and their random seed.
 chains:
 steps:

@@ -12,7 +12,10 @@ noise:
 fiducial:
 # Allow for spectral indices that vary over the sky. Without this, they can bias r by 2 sigma.
 moments: true
-# Stop if no sky of the model comes near the spectra.
+# Marginalise each band's gain, centre, beam, angle and stated noise. The default is true, except
+# for a .dataset file. Errors for all channels can stand here, e.g. {gain_error: 0.005}.
+calibration:
+# Stop if the E modes show that the maps are not as described, or if the model does not fit.
 check_fit: true
 # The names of the channels to use, and the range of the bins' labels. Empty keeps all.
 bands:

@@ -29,6 +29,10 @@ class BModeTemplates(Checked, Theory):
         self._templates = self.loaded()
         self._ell = np.arange(0)
 
+    @property
+    def templates(self) -> BModeSpectra:
+        return self._templates
+
     def get_requirements(self) -> list[str]:
         return ["r"]
 

@@ -37,6 +37,8 @@ class BayesianILC(Checked, Theory):
                 self._samples.cl[..., 0].size,
                 *self._samples.convergence(),
             )
+            if report := str(self._samples.report):
+                self.log.info("%s", report)
 
     def get_gibbs_samples(self) -> GibbsSamples:
         return self._samples

@@ -1,15 +1,19 @@
 """The likelihood of multi-frequency BB spectra."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from cobaya import mpi
 from cobaya.typing import empty_dict
 from pydantic import TypeAdapter
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.components import FIDUCIAL
 from bilc.inference.fit import Problem, starting_ranges
+from bilc.parametric.goodness import require_good_fit
 from bilc.parametric.likelihood import GaussianLikelihood
+from bilc.parametric.priors import gentle_problem
 from bilc.runs.parametric import build_likelihood, default_parameters
 from bilc.runs.run_file import own_options
 from bilc.runs.spectra_settings import CrossSpectraSettings
@@ -43,7 +47,9 @@ class CrossSpectra(Checked, BModeLikelihood):
         return {**checked, "params": default_parameters(moments)}
 
     def initialize(self) -> None:
-        self._likelihood = self.loaded()
+        self._likelihood, self._checked = self.loaded(), False
+        if mpi.is_main_process() and (report := str(self._likelihood.report)):
+            self.log.info("%s", report)
 
     def initialize_with_provider(self, provider: Any) -> None:
         """Values without a `ref` start at the best fit, and take their first steps from it."""
@@ -52,6 +58,9 @@ class CrossSpectra(Checked, BModeLikelihood):
         given = provider.model.parameterization.sampled_params_info()
         with user_input("CrossSpectra"):
             ranges = starting_ranges(self.problem())
+            if self.settings().check_fit and not self._checked:
+                require_good_fit(self._likelihood, self._tested_problem())
+                self._checked = True
         provider.model.prior.set_reference(
             {
                 name: {"dist": "norm", "loc": best, "scale": 2 * error}
@@ -67,6 +76,17 @@ class CrossSpectra(Checked, BModeLikelihood):
         priors = {name: given[name] for name in self._likelihood.defaults if name in given}
         fixed = FIDUCIAL | parameters.constant_params()
         return Problem(self._likelihood, fiducial_spectra(), priors, fixed)
+
+    def _tested_problem(self) -> Problem:
+        """Parameters that the run computes from others are free in the test of the fit."""
+        problem, parameters = self.problem(), self.provider.model.parameterization
+        computed = set(parameters.input_params()) - set(parameters.constant_params())
+        free = {n: p for n, p in gentle_problem(self._likelihood).priors.items() if n in computed}
+        theory = self.provider.requirement_providers["Cl"]
+        cmb = getattr(theory, "templates", problem.cmb)
+        if not hasattr(theory, "templates"):  # its cosmology may differ
+            free["A_lens"] = gentle_problem(self._likelihood).priors["A_lens"]
+        return replace(problem, cmb=cmb, priors=free | dict(problem.priors))
 
     def spectrum_lmax(self) -> int:
         return self._likelihood.model.lmax

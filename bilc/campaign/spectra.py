@@ -7,9 +7,9 @@ from bilc.core.components import COMPONENTS
 from bilc.core.instrument import Kind
 from bilc.inference.fit import Problem
 from bilc.inference.importance import WeightedSamples, sample_posterior
+from bilc.runs.measure import measure_maps, survey_of
 from bilc.runs.parametric import likelihood_of, run_problem
 from bilc.runs.run_file import Run
-from bilc.runs.spectra import measure, survey_of
 from bilc.runs.spectra_settings import CrossSpectraSettings
 from bilc.sphere.resolution import analyse, regrade
 from bilc.support.errors import InputError
@@ -30,9 +30,16 @@ def realise(run: Run, settings: CrossSpectraSettings, first: bool) -> Outcome:
             "or every realisation would run its own simulations"
         )
     key = settings.maps_fingerprint()  # cases that differ in their model share their spectra
-    measured = remembered("spectra", 16, key, lambda: measure(settings.maps(), estimation))
+    measured = remembered(
+        "spectra",
+        16,
+        key,
+        lambda: measure_maps(
+            settings.maps(), estimation, *settings.treatment, with_e_covariance=False
+        ),
+    )
     likelihood = likelihood_of(measured, settings)
-    problem = run_problem(run, likelihood)
+    problem = run_problem(run, likelihood, settings.check_fit)
     samples = sample_posterior(problem, rng=simulation.streams("posterior"))
     extras = {"chi2": float(samples.chi2.min()), "n_data": float(likelihood.data.values.size)}
     averaged = ("A_lens", *(one.amplitude for one in COMPONENTS))

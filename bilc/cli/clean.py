@@ -34,4 +34,4 @@ def clean_command(source: Path, output: Path, force: bool, **changes: Any) -> st
     ]
     if "p_value" in samples.diagnostics:
         lines.append(f"Goodness of fit: p = {samples.diagnostics['p_value']:.2g}")
-    return "\n".join([*lines, verdict])
+    return "\n".join(filter(None, [*lines, str(samples.report), verdict]))

@@ -24,8 +24,8 @@ def spectra_command(source: Path, output: Path, force: bool = False) -> str:
         data = measured.data
         write_sacc(new / names[0], data)
         for name, values in zip(names[1:], (measured.noise, measured.fiducial)):
-            write_sacc(new / name, replace(data, values=values, covariance=None))
-    return (
-        f"Wrote {len(data.values)} spectra in {data.ell.size} bins to {output}, "
+            write_sacc(new / name, replace(data, values=values, covariance=None, with_e=None))
+    return "".join(f"{note}\n" for note in data.notes) + (
+        f"Wrote {len(data.values)} pairs' EE, EB and BB in {data.ell.size} bins to {output}, "
         f"and for `form: hl` {names[1]} and {names[2]} beside it."
     )

@@ -3,11 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bilc.core.instrument import Channel
+from bilc.core.channel_spectra import ChannelSpectra
+from bilc.core.cmb import fiducial_spectra
+from bilc.core.instrument import Channel, Kind
 from bilc.support.errors import InputError
 from bilc.support.types import Ints, Reals
 
@@ -68,6 +71,14 @@ class Bandpowers:
         The predicted C_l of the lensing template, if one channel is that.
     source
         How error messages refer to these spectra.
+    with_e
+        The same channels and bins with their EE and EB, if those are known.
+    stated_noise
+        (n_channel, n_bin): what was taken off the auto-spectra on the user's word alone.
+    e_covariance
+        Of the spectra of `e_keys`, flattened as `values` is.
+    notes
+        What was done to the maps, in sentences.
     """
 
     channels: tuple[Channel, ...]
@@ -78,6 +89,10 @@ class Bandpowers:
     covariance: Reals | None = None
     template_cl: Reals | None = None
     source: str = "the spectra"
+    with_e: ChannelSpectra | None = None
+    stated_noise: Reals | None = None
+    e_covariance: Reals | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def names(self) -> list[str]:
@@ -116,7 +131,8 @@ class Bandpowers:
             )
         if bands is None and inside.all():
             return self
-        channels = [self.channels[place] for place in band_places(self.names, bands, self.source)]
+        places = np.array(band_places(self.names, bands, self.source))
+        channels = [self.channels[place] for place in places]
         keys = pair_keys(b_fields([channel.name for channel in channels]))
         cells = np.ix_(np.array([self._rows[key] for key in keys]), np.flatnonzero(inside))
         flat = np.arange(self.values.size).reshape(self.values.shape)[cells].ravel()
@@ -128,7 +144,32 @@ class Bandpowers:
             values=self.values[cells],
             windows=self.windows[cells],
             covariance=None if self.covariance is None else self.covariance[np.ix_(flat, flat)],
+            with_e=self.with_e and self.with_e.select(places, inside),
+            stated_noise=None
+            if self.stated_noise is None
+            else self.stated_noise[places][:, inside],
+            e_covariance=None,
         )
+
+    @property
+    def e_keys(self) -> list[Key]:
+        """The EE and EB spectra. A lensing template has no E modes."""
+        bands = [SkyField(one.name, "E") for one in self.channels if one.kind != Kind.TEMPLATE]
+        return [*pair_keys(bands), *product(bands, b_fields(self.names))]
+
+    def places(self, keys: Sequence[Key]) -> Ints:
+        """(4, n_key): the mode and the channel of each side, as they index `with_e.signal`."""
+        sides = [
+            ("EB".index(one.mode), self.names.index(one.channel)) for key in keys for one in key
+        ]
+        return np.reshape(sides, (-1, 4)).T
+
+    def turned_back(self, angles: Reals) -> "Bandpowers":
+        """Without these errors of the channels' angles, in radians."""
+        if self.with_e is None or not angles.any():
+            return self
+        turned = self.with_e.turned_back(angles)
+        return replace(self, values=turned.signal[:, *self.places(self.keys)].T, with_e=turned)
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,3 +199,9 @@ def band_places(names: list[str], bands: Sequence[str] | None, source: object) -
         if band not in names:
             raise InputError(f"{source}: there is no band {band!r}, only {', '.join(names)}")
     return [names.index(band) for band in bands]
+
+
+def cmb_levels(windows: Reals) -> Reals:
+    """(2, n_bin): the lensed CMB's EE and BB in the bins of (n_pair, n_bin, n_ell) `windows`."""
+    cmb, size = fiducial_spectra(), min(windows.shape[-1], fiducial_spectra().kappa.size)
+    return np.median(windows[..., :size] @ np.array([cmb.lensed_ee, cmb.lensing_bb]).T[:size], 0).T

@@ -72,6 +72,11 @@ class Component:
         """The names of B and gamma."""
         return f"B_{self.name}", f"gamma_{self.name}"
 
+    @property
+    def sed_parameters(self) -> list[str]:
+        spatial = (self.amplitude, f"alpha_{self.name}", *self.moments)
+        return [name for name in self.parameters if name not in spatial]
+
     def spectrum(self, values: Values, lmax: int) -> Reals:
         """C_l^BB at the pivot, from l = 0."""
         return power_law(values[self.amplitude], values[f"alpha_{self.name}"], lmax)

@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from typing import Annotated, Any
 
 import numpy as np
+from pydantic import Field
 
+from bilc.core.filtering import Filter
 from bilc.core.seds import Bandpass
 from bilc.sphere.beams import ARCMIN, gaussian_beam
 from bilc.sphere.mixing import diagonal, inverse
 from bilc.support.errors import InputError
+from bilc.support.settings import Settings
 from bilc.support.types import Reals
 
 
@@ -24,6 +28,19 @@ class Kind(StrEnum):
     @property
     def spin(self) -> int:
         return 0 if self in (Kind.TEMPERATURE, Kind.TRACER) else 2
+
+
+class CalibrationErrors(Settings):
+    """One sigma of a band's gain, centre and beam width as fractions, and of its angle."""
+
+    gain_error: Annotated[float, Field(ge=0, le=0.2)] | None = None
+    frequency_error: Annotated[float, Field(ge=0, le=0.1)] | None = None
+    beam_error: Annotated[float, Field(ge=0, le=0.2)] | None = None
+    angle_error_deg: Annotated[float, Field(ge=0, le=20)] | None = None
+
+    def stated_errors(self) -> dict[str, Any]:
+        """Those that are given, as fields of `Channel`."""
+        return self.model_dump(include=set(CalibrationErrors.model_fields), exclude_none=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +63,10 @@ class Channel:
         The Gaussian beam to which the map, noise included, was brought afterwards.
     kind
         A `Kind` or its name. Without a band, the default is a cleaned CMB map.
+    gain_error, frequency_error, beam_error, angle_error_deg
+        As in `CalibrationErrors`.
+    filter
+        The transfer function of any filtering. The noise above is that before it.
     """
 
     name: str
@@ -58,6 +79,11 @@ class Channel:
     noise_table: Reals | None = None
     smoothed_to_arcmin: float | None = None
     kind: Kind = Kind.BAND
+    gain_error: float = 0.02
+    frequency_error: float = 0.02
+    beam_error: float = 0.02
+    angle_error_deg: float = 1.0
+    filter: Filter | None = None
 
     def __post_init__(self) -> None:
         cleaned = self.band is None and self.kind == Kind.BAND
@@ -69,8 +95,22 @@ class Channel:
             return gaussian_beam(self.fwhm_arcmin, lmax, spin)
         return self._cut(self.beam_table, lmax, "beam")
 
-    def transfer(self, lmax: int, window: Reals | float = 1.0) -> Reals:
-        """All that multiplies the sky: the final beam, and the pixels' `window`."""
+    def beam_slope(self, ell: Reals) -> Reals:
+        """d ln b_l / d ln(width) at the multipoles `ell`, as for a Gaussian of that height."""
+        last = int(ell.max()) + 1 if self.beam_table is None else self.beam_table.size - 1
+        beam = self.beam(max(last, 2))
+        return 2 * np.log(np.maximum(np.interp(ell, np.arange(beam.size), beam) / beam[2], 1e-5))
+
+    def filtering(self, lmax: int) -> Reals:
+        """The amplitude that the filter keeps."""
+        return np.sqrt(self.filter.kept(lmax)) if self.filter else np.ones(lmax + 1)
+
+    @property
+    def errors(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in CalibrationErrors.model_fields}
+
+    def smoothing(self, lmax: int, window: Reals | float = 1.0) -> Reals:
+        """The final beam times the pixels' `window`."""
         smoothed = self.smoothed_to_arcmin
         beam = self.beam(lmax) if smoothed is None else gaussian_beam(smoothed, lmax)
         return beam * window
@@ -86,10 +126,13 @@ class Channel:
         return (self.depth_uk_arcmin * ARCMIN) ** 2 * (1 + red)
 
     def sky_noise(self, lmax: int, window: Reals | float = 1.0) -> Reals:
-        """N_l of the map once `transfer` is divided out."""
+        """N_l of the map once its beam, its window and its filter are divided out."""
+        noise = self.noise(lmax)
+        if self.filter and self.filter.spares_noise:
+            noise = noise / self.filter.kept(lmax)
         if self.smoothed_to_arcmin is not None:
-            return self.noise(lmax) / self.beam(lmax) ** 2
-        return self.noise(lmax) / self.transfer(lmax, window) ** 2
+            return noise / self.beam(lmax) ** 2
+        return noise / self.smoothing(lmax, window) ** 2
 
     @property
     def has_noise_model(self) -> bool:

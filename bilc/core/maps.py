@@ -71,8 +71,23 @@ class ChannelMap:
     def window(self, lmax: int) -> Reals | float:
         return grid_window(self.grid, lmax) if self.pixel_window else 1.0
 
+    def smoothing(self, lmax: int) -> Reals:
+        return self.channel.smoothing(lmax, self.window(lmax))
+
     def transfer(self, lmax: int) -> Reals:
-        return self.channel.transfer(lmax, self.window(lmax))
+        """All that multiplies the sky's coefficients."""
+        return self.smoothing(lmax) * self.channel.filtering(lmax)
+
+    def padded_transfer(self, lmax: int) -> Reals:
+        """The same, with zeros beyond the end of a tabulated beam."""
+        table = self.channel.beam_table
+        last = lmax if table is None else min(lmax, table.size - 1)
+        return np.pad(self.transfer(last), (0, lmax - last))
+
+    def window_change(self, ell: Reals) -> Reals:
+        """ln of the factor on the sky at the multipoles `ell`, if `pixel_window` is misstated."""
+        window = grid_window(self.grid, int(ell.max()) + 1)
+        return np.log(np.interp(ell, np.arange(window.size), window)) * (1 - 2 * self.pixel_window)
 
     def sky_noise(self, lmax: int) -> Reals:
         return self.channel.sky_noise(lmax, self.window(lmax))
@@ -84,7 +99,9 @@ class ChannelMap:
                 f"{self.source}: lmax {lmax} is above 2 Nside = {self.grid.lmax}, "
                 "where B modes can no longer be measured accurately"
             )
-        erased = np.flatnonzero(self.transfer(lmax)[2:] < weakest_transfer)
+        if self.channel.filter:
+            self.channel.filter.require_reach(lmax, self.source)
+        erased = np.flatnonzero(self.smoothing(lmax)[2:] < weakest_transfer)
         if erased.size:
             raise InputError(
                 f"{self.source}: the beam is below {weakest_transfer:g} from l = {erased[0] + 2}, "
@@ -124,6 +141,9 @@ class Maps:
         """All but the pixel values, as the key of work that several realisations can share."""
         items = [vars(item) | {"load": None, "hits": None} for item in self.channel_maps]
         return [self.mask, self.frame, distinct_hits(self.channel_maps), items]
+
+    def each(self, change: Callable[[ChannelMap], ChannelMap]) -> "Maps":
+        return replace(self, channel_maps=tuple(map(change, self.channel_maps)))
 
     def with_channels(self, *items: ChannelMap) -> "Maps":
         return replace(self, channel_maps=(*self.channel_maps, *items))
@@ -186,15 +206,14 @@ def clear_missing(
     """Zero the missing pixels of (..., n_pixel) maps in place, and return which were observed.
 
     UNSEEN says "not observed" on purpose. NaN may be an accident, so the mask must cover it.
-    CAR maps have no UNSEEN, so there NaN and exact zeros say it. The result is a HEALPix map.
+    Exact zeros in both Q and U say it too, and so does NaN in CAR maps, which have no UNSEEN.
+    The result is a HEALPix map.
     """
     fields = values.reshape(-1, values.shape[-1])
     missing = is_missing(fields).any(axis=0)
     if grid is not None and not grid.is_healpix:
         values[..., missing] = 0
-        empty = ~values.any(axis=-2) if values.shape[-2] == 2 else missing
-        seen = np.asarray(~empty.reshape(-1, missing.size).any(axis=0))
-        return to_healpix(seen, grid, cautious=True)
+        return to_healpix(~(missing | _is_blank(values)), grid, cautious=True)
     if missing.any():
         exposed = ~np.isfinite(fields).all(axis=0)
         if mask is not None:
@@ -205,4 +224,11 @@ def clear_missing(
                 f"RING pixel {exposed.argmax()}; cover them with a mask or set them to UNSEEN"
             )
         values[..., missing] = 0
-    return np.asarray(~missing)
+    return np.asarray(~(missing | _is_blank(values)))
+
+
+def _is_blank(values: Reals) -> Bools:
+    if values.shape[-2] != 2 or not values.any():
+        return np.zeros(values.shape[-1], bool)
+    blank = (values[..., 0, :] == 0) & (values[..., 1, :] == 0)
+    return np.asarray(blank.reshape(-1, values.shape[-1]).any(axis=0))

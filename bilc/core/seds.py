@@ -71,3 +71,7 @@ class Bandpass:
     def uk_cmb_per_mjy_sr(self) -> float:
         """For maps calibrated on a source of flat spectral radiance, as PySM's are."""
         return float(self.weights @ self.ghz**-2.0) / MJY_SR_PER_UK_RJ_GHZ2
+
+    def shifted(self, fraction: float) -> "Bandpass":
+        """With every frequency higher by this fraction."""
+        return Bandpass(self.ghz * (1 + fraction), self.transmission)

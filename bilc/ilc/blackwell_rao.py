@@ -12,6 +12,8 @@ from bilc.support.types import Reals
 
 _QUANTILES = np.linspace(0.01, 0.99, 21)
 _MOST_SAMPLES = 20_000
+_HERMITE_NODES, _HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
+_HERMITE_WEIGHTS /= _HERMITE_WEIGHTS.sum()
 
 
 def _multipoles(cl: Reals, lmax: int) -> Reals:
@@ -87,18 +89,29 @@ class Coupling:
 
 @dataclass(frozen=True, eq=False)
 class BlackwellRao:
-    """ln L of C_l^BB in uK^2, indexed from l = 0 along the last axis, up to a constant."""
+    """ln L of C_l^BB in uK^2, indexed from l = 0 along the last axis, up to a constant.
+
+    `power_error` is the fractional error of the cleaned map's power, which is marginalised.
+    """
 
     marginals: Marginals
     coupling: Coupling
+    power_error: float = 0.0
 
     @property
     def lmax(self) -> int:
         return self.marginals.count.size + 1
 
+    @cached_property
+    def _scales(self) -> Reals:
+        return np.exp(self.power_error * _HERMITE_NODES)
+
     def __call__(self, cl: Reals) -> Reals:
         cl = _multipoles(cl, self.lmax)
-        value = self.marginals(np.abs(cl)) + self.coupling(cl)
+        scaled = np.multiply.outer(self._scales, np.abs(cl))
+        values = self.marginals(scaled) + self.coupling(scaled)
+        highest = values.max(axis=0)
+        value = highest + np.log(np.exp(values - highest).T @ _HERMITE_WEIGHTS).T
         return np.where(cl.min(axis=-1) < 0, -np.inf, value)[()]
 
 

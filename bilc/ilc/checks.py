@@ -1,9 +1,9 @@
 """Tests of the data against the model. Each failure stops the run and names its likely cause."""
 
 import numpy as np
-import scipy.linalg
 from scipy.special import chdtr, chdtrc, ndtri
 
+from bilc.calibration.causes import FILTER_ADVICE
 from bilc.core.cmb import CMBSpectra
 from bilc.ilc.denoise_by_scale import Denoised
 from bilc.ilc.fit import LAYER, LENSING, Model
@@ -12,14 +12,14 @@ from bilc.ilc.reduce import HarmonicData
 from bilc.ilc.tuning import TUNING
 from bilc.sphere.harmonics import ell_of, mode_power, span
 from bilc.support.errors import UntrustworthyError
-from bilc.support.types import Array, Reals
+from bilc.support.types import Bools, Reals
 
 
 def check_combinations(combinations: Combinations) -> dict[str, Reals]:
-    """Null tests: the CMB-free rows must hold no CMB, and the faintest only the stated noise."""
+    """Null tests: the faintest CMB-free rows must hold only the stated noise."""
     data, n_null = combinations.data, combinations.n_null
     if combinations.power.size:
-        _check_for_cmb(data)
+        _check_for_filter(combinations)
         _check_each_noise(combinations)
         if n_null == 0:
             raise UntrustworthyError(
@@ -36,27 +36,22 @@ def _scatter(data: HarmonicData, count: float) -> float:
     return float(np.sqrt(2 / (count * data.independent_fraction)))
 
 
-def _check_for_cmb(data: HarmonicData) -> None:
-    """A miscalibrated band leaves the CMB's bright E modes in what should be free of them."""
-    modes = data.modes[..., span(data.reach // 2, data.reach)] / np.sqrt(data.noise[:, -1:, None])
-    response = 1 / np.sqrt(data.noise[:, -1])
-
-    def e_to_b(kept: Array) -> float:
-        e, b = np.tensordot(
-            scipy.linalg.null_space(response[kept][None]).T, modes[kept], 1
-        ).swapaxes(0, 1)
-        whitening = np.linalg.pinv(scipy.linalg.qr(b.T, mode="economic")[1].T, rtol=1e-14)
-        return float(np.linalg.norm(whitening @ e, 2) ** 2) if len(e) else 0.0
-
-    channels = np.arange(response.size)
-    chance = (1 + 2 * np.sqrt(channels.size / 2) * _scatter(data, modes.shape[-1])) ** 2
-    if (ratio := e_to_b(channels)) > TUNING.galactic_e_to_b * chance:
-        without = [e_to_b(np.delete(channels, channel)) for channel in channels]
-        lone = channels.size > 2 and min(without) < TUNING.galactic_e_to_b * chance
+def _check_for_filter(combinations: Combinations) -> None:
+    """Noise that fades towards low multipoles has been filtered, and the sky with it."""
+    data, null = combinations.data, combinations.whitened[: combinations.n_null]
+    ell = np.flatnonzero(data.measured[2 : min(12, data.reach)]) + 2
+    if not (len(null) and ell.size):
+        return
+    count = 2 * len(null) * (2 * ell + 1) * data.independent_fraction
+    power = mode_power(null).mean(axis=(0, 1)) / data.fsky
+    found = np.cumsum(count * power[ell]) / min(power[data.reach // 2 :].mean(), 1)
+    if (
+        chdtr(np.cumsum(count), (1 + TUNING.noise_tolerance) * found).min()
+        < TUNING.smallest_p_value
+    ):
         raise UntrustworthyError(
-            f"the CMB does not cancel between the bands: a difference has {ratio:.0f} times "
-            "more E than B power. Check the units, calibration and beam of "
-            + (f"channel {data.names[np.argmin(without)]}" if lone else "every channel")
+            f"the noise fades on large scales, to {power[ell[0]]:.2g} of that stated at "
+            f"l = {ell[0]}, as in filtered maps: {FILTER_ADVICE}"
         )
 
 
@@ -115,7 +110,7 @@ def check_model(model: Model, denoised: Denoised, spectra: CMBSpectra) -> dict[s
             "Check the maps' units and their polarisation convention (POLCCONV)"
         )
     _check_calibration(model, denoised, spectra)
-    pulls, p_value = _goodness_of_fit(model)
+    pulls, p_value = _goodness_of_fit(model, denoised.combinations.data.measured)
     if p_value < TUNING.smallest_p_value:
         raise UntrustworthyError(
             f"no sum of tensors, lensing, noise and a Galactic residual fits the cleaned map "
@@ -133,7 +128,7 @@ def check_model(model: Model, denoised: Denoised, spectra: CMBSpectra) -> dict[s
 
 def _check_calibration(model: Model, denoised: Denoised, spectra: CMBSpectra) -> None:
     data, amounts = denoised.combinations.data, model.amounts
-    ell = np.arange(16, data.reach + 1)  # below, E modes depend too much on tau
+    ell = np.flatnonzero(data.measured[16:]) + 16  # below, E modes depend too much on tau
     if ell.size < 8:
         return
     powers = np.vstack([mode_power(denoised.cleaned(amounts)) / data.fsky, denoised.noise(amounts)])
@@ -152,7 +147,7 @@ def _check_calibration(model: Model, denoised: Denoised, spectra: CMBSpectra) ->
         )
 
 
-def _goodness_of_fit(model: Model) -> tuple[Reals, float]:
+def _goodness_of_fit(model: Model, measured: Bools) -> tuple[Reals, float]:
     """Each multipole's excess of weighted power, in standard deviations, and their p-value."""
     weighted, precision = model.precision.times(model.data), model.precision.matrix()
     if (response := model.geometry.response) is not None:
@@ -161,7 +156,9 @@ def _goodness_of_fit(model: Model) -> tuple[Reals, float]:
     found, expected = np.add.reduceat([weighted**2, precision.diagonal()], starts, axis=1)
     covariance = np.add.reduceat(np.add.reduceat(precision**2, starts, axis=1), starts)
     count = expected**2 / covariance.diagonal()
-    pulls = np.clip(ndtri(chdtr(count, count * found / expected)), -9, 9)
+    pulls = (
+        np.clip(ndtri(chdtr(count, count * found / expected)), -9, 9) * measured[2 : count.size + 2]
+    )
     correlation = covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
     freedom = pulls.size**2 / np.sum(correlation**2)
     return pulls, float(chdtrc(max(freedom - 2, 1), freedom * np.mean(pulls**2)))

@@ -20,6 +20,7 @@ from bilc.support.errors import UntrustworthyError
 from bilc.support.types import Bools, Reals
 
 TENSOR, LENSING, NOISE, LEAKAGE, LAYER = "tensor", "lensing", "noise", "leakage", "second layer"
+STRAY = "stray"
 _CONVERGED = 0.03  # in ln L
 _MOST_ITERATIONS = 40
 
@@ -33,7 +34,8 @@ class Model:
     regressors
         (n_row, n_data): the foreground rows. Their `amounts` have flat priors.
     terms
-        Covariances by name: tensors (r), lensing (A_lens), noise, leakage if masked, residuals.
+        Covariances by name: tensors (r), lensing (A_lens), noise, leakage if masked, any stray
+        power, and residuals.
     residual_rows
         For each residual term, the row of `Combinations` that shaped it.
     precision
@@ -87,6 +89,7 @@ def fit_model(denoised: Denoised, geometry: Geometry, spectra: CMBSpectra) -> Mo
     combinations = denoised.combinations
     residuals = _residuals(combinations, geometry)
     filtered = filter_rows(combinations, geometry, residuals)
+    stray = combinations.data.stray
     amounts = denoised.fit_amplitudes(spectra.bb(TUNING.starting_r))
     rows = {f"residual of row {row}": row for row in residuals}
     terms = {
@@ -94,6 +97,7 @@ def fit_model(denoised: Denoised, geometry: Geometry, spectra: CMBSpectra) -> Mo
         LENSING: geometry.sky_covariance(spectra.lensing_bb),
         NOISE: filtered.noise(amounts),
         **({} if geometry.leakage is None else {LEAKAGE: geometry.leakage}),
+        **({STRAY: geometry.sky_covariance(stray)} if stray[2:].any() else {}),
         **{name: residuals[row] for name, row in rows.items()},
     }
     r, residual = _first_guess(denoised, amounts, geometry, spectra)
@@ -143,7 +147,10 @@ def _expand(
     filtered: FilteredRows, terms: dict[str, Reals], amplitudes: Reals, precision: Precision
 ) -> tuple[Expansion, Reals]:
     """As `expand`, with Gaussian priors about 1 on the noise and the leakage."""
-    priors = {NOISE: _noise_uncertainty(filtered, precision), LEAKAGE: TUNING.leakage_uncertainty}
+    priors = {
+        NOISE: _noise_uncertainty(filtered, precision),
+        **dict.fromkeys((LEAKAGE, STRAY), TUNING.leakage_uncertainty),
+    }
     widths = np.array([priors.get(name, np.inf) for name in terms])
     bare, power_ratio = expand(filtered.data, list(terms.values()), amplitudes, precision)
     pull, stiffness = (1 - amplitudes) / widths**2, np.diag(widths**-2)

@@ -92,7 +92,7 @@ def independent_modes(model: Model, denoised: Denoised, spectra: CMBSpectra) -> 
     steps = np.linalg.cholesky(model.precision.amount_covariance).T
     rows = denoised.modes[combinations.n_null : -1, 1, modes]
     residual += mode_power(steps @ rows, joint + 1).sum(axis=0)
-    noise = denoised.noise(model.amounts)[ell]
+    noise = denoised.noise(model.amounts)[ell] + data.stray[ell]
     # The residual may be wrong by its whole size, in any pattern across these multipoles.
     share = residual / (model.cmb_bb(spectra)[ell] + noise + residual)
     count = 1 / (1 / (2 * ell + 1) + ell.size * share**2 / 2)

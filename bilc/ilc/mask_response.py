@@ -85,7 +85,7 @@ def geometry_of(data: HarmonicData, lmax: int, ee: Reals) -> Geometry:
         return Geometry(lmax, noise=_times_map(every_mode, data.noise_pattern, lmax)[1])
 
     # A campaign meets the same geometry again and again.
-    key = (lmax, data.mask, data.noise_pattern, data.transfer, ee)
+    key = (lmax, data.mask, data.noise_pattern, data.transfer, data.filtered, ee)
     return remembered("geometry", 4, key, compute)
 
 
@@ -102,8 +102,11 @@ def _masked(data: HarmonicData, mask: Bools, lmax: int, ee: Reals) -> Geometry:
     probes = basis / beam  # what each datum multiplies the masked map by
     pattern = mask if data.noise_pattern is None else data.noise_pattern
     noise = basis @ _times_map(basis, pattern, lmax)[1].T
-    leakage = _leakage(probes, coupling, mask, ee[: data.transfer.size], data.transfer)
-    return Geometry(lmax, basis, probes @ coupling * beam, noise, leakage)
+    seen = (
+        data.transfer * np.pad(data.filtered, (0, data.transfer.size), "edge")[: data.transfer.size]
+    )
+    leakage = _leakage(probes, coupling, mask, ee[: data.transfer.size], seen)
+    return Geometry(lmax, basis, probes @ coupling * seen[ell_of(2, lmax)], noise, leakage)
 
 
 def _leakage(probes: Reals, coupling: Reals, mask: Bools, ee: Reals, transfer: Reals) -> Reals:

@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.maps import Maps
 from bilc.ilc.blackwell_rao import BlackwellRao, fit_marginals
+from bilc.ilc.calibrate import Calibrated, calibrated, without_bright_sources
 from bilc.ilc.checks import check_combinations, check_model
 from bilc.ilc.correlate_multipoles import measure_coupling
 from bilc.ilc.denoise_by_scale import Denoised, denoise
@@ -58,6 +59,7 @@ def clean(
     method: str = "bayesian",
     chains: int | None = None,
     steps: int | None = None,
+    calibration: bool = True,
 ) -> GibbsSamples:
     """Separate the CMB from `maps` and sample its B modes. The result has a `likelihood`.
 
@@ -68,6 +70,8 @@ def clean(
         "package:function", called as `function(maps, lmax)`, which returns such a map as `Maps`.
     chains, steps
         The number and length of the Gibbs chains, if not the method's own.
+    calibration
+        Correct and marginalise the instrument's errors. False takes it to be as stated.
     """
     lengths = {name: value for name, value in (("chains", chains), ("steps", steps)) if value}
     parse(MethodSettings, {"lmax": lmax, "method": method, **lengths}, "clean")
@@ -88,7 +92,7 @@ def clean(
         return noise_subtracted_ilc(maps, lmax, rng=rng, **lengths)
     # These matrices are too small to gain from threads, which stall badly on a busy machine.
     with threadpool_limits(1):
-        return bayesian_ilc(maps, lmax, rng=rng, **lengths)
+        return bayesian_ilc(maps, lmax, calibration, rng=rng, **lengths)
 
 
 def cleaned_b_map(maps: Maps, lmax: int, nside: int | None = None) -> Reals:
@@ -99,7 +103,7 @@ def cleaned_b_map(maps: Maps, lmax: int, nside: int | None = None) -> Reals:
     data = reduce_maps(maps, lmax, lmax)
     if data.mask is not None or len(data.names) < 2:
         raise InputError("cleaned_b_map needs several channels over the full sky")
-    denoised = denoise(combine(data))
+    denoised = denoise(combine(calibrated(maps, data, calibration=True).data))
     check_combinations(denoised.combinations)
     modes = denoised.cleaned(denoised.fit_amplitudes(fiducial_spectra().bb(TUNING.starting_r)))[1:]
     return healpix_grid(nside or nside_for(lmax)).synthesis(from_modes(modes), 0)[0]
@@ -113,10 +117,17 @@ def _imported(method: str) -> Callable[..., Any]:
         raise InputError(f"method {method!r} cannot be imported: {error}") from error
 
 
-def build_model(maps: Maps, lmax: int) -> tuple[Model, Denoised, dict[str, Reals]]:
+def prepare(maps: Maps, lmax: int, calibration: bool = True, check: bool = True) -> Calibrated:
+    """From maps to calibrated modes. With `check`, it raises if they are not as described."""
+    maps, data, edges = without_bright_sources(maps, lmax, max(lmax, TUNING.field_lmax))
+    if check:
+        edges.require_unweighted()
+    return calibrated(maps, data, calibration, check)
+
+
+def build_model(prepared: Calibrated) -> tuple[Model, Denoised, dict[str, Reals]]:
     """Fit the model, and test it. Raises `UntrustworthyError` if the data contradict it."""
-    data = reduce_maps(maps, lmax, max(lmax, TUNING.field_lmax))
-    spectra = fiducial_spectra()
+    data, lmax, spectra = prepared.data, prepared.data.lmax, fiducial_spectra()
     denoised = denoise(combine(data))
     diagnostics = check_combinations(denoised.combinations)
     joint = min(lmax, TUNING.coupled_lmax) if data.mask is None else lmax
@@ -125,9 +136,16 @@ def build_model(maps: Maps, lmax: int) -> tuple[Model, Denoised, dict[str, Reals
 
 
 def bayesian_ilc(
-    maps: Maps, lmax: int, *, rng: np.random.Generator, chains: int = 32, steps: int | None = None
+    maps: Maps,
+    lmax: int,
+    calibration: bool,
+    *,
+    rng: np.random.Generator,
+    chains: int = 32,
+    steps: int | None = None,
 ) -> GibbsSamples:
-    model, denoised, diagnostics = build_model(maps, lmax)
+    prepared = prepare(maps, lmax, calibration)
+    model, denoised, diagnostics = build_model(prepared)
     spectra = fiducial_spectra()
     coupled = coupled_modes(model, spectra)
     independent = independent_modes(model, denoised, spectra)
@@ -139,12 +157,14 @@ def bayesian_ilc(
     marginals = fit_marginals(draws.cl, draws.sky_cl, draws.noise)
     coupling = measure_coupling(model, independent, marginals, spectra)
     combinations = denoised.combinations
+    weights = combinations.cleaning_weights(model.amounts) @ combinations.weights
     return GibbsSamples(
-        BlackwellRao(marginals, coupling),
+        BlackwellRao(marginals, coupling, 2 * float(np.linalg.norm(weights @ prepared.gain_root))),
         np.pad(draws.cl, ((0, 0), (0, 0), (2, 0))),
         np.pad(draws.sky_cl, ((0, 0), (0, 0), (2, 0))),
         np.pad(draws.mean_sky, (4, 0)),
         np.pad(draws.skies - draws.mean_sky, ((0, 0), (4, 0))) / np.sqrt(len(draws.skies)),
-        combinations.cleaning_weights(model.amounts) @ combinations.weights,
+        weights,
         diagnostics,
+        prepared.report,
     )

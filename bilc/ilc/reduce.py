@@ -1,15 +1,19 @@
 """Maps reduced to what the blind route reads: large-scale E and B modes, and their noise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import nnls
 
+from bilc.core.cmb import fiducial_spectra
 from bilc.core.hits import HITS_NSIDE, inverse_hits
 from bilc.core.maps import ChannelMap, Maps, distinct_hits
+from bilc.holes.fill import Filler
+from bilc.ilc.fill_holes import filling_ratios, small_holes
 from bilc.ilc.tuning import TUNING
-from bilc.sphere.grid import nside_of
-from bilc.sphere.harmonics import cross_spectra, scale, to_modes
+from bilc.sphere.grid import Grid, nside_of
+from bilc.sphere.harmonics import cross_spectra, mode_multipoles, scale, to_modes
 from bilc.sphere.masks import combine_masks, unmasked, unmasked_on
 from bilc.sphere.resolution import analyse, regrade
 from bilc.support.errors import InputError
@@ -18,6 +22,7 @@ from bilc.support.progress import progress
 from bilc.support.types import Bools, Complexes, Reals
 
 _PATTERN_NSIDE = 128
+_VAST_NOISE = 10.0  # uK^2, far above any CMB
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +42,14 @@ class HarmonicData:
         Relative noise variance over the sky, with a mean of 1 where unmasked, or None if even.
     transfer
         The channels' typical beam and pixel window, as far as the pixels resolve it.
+    measured
+        (reach + 1,): False where a filter has left too little. Those modes are 0, with vast noise.
+    filtered
+        (reach + 1,): the filter's amplitude that has not been divided out, which is 1 elsewhere.
+    stray
+        (reach + 1,): the C_l^BB that filters, filled holes and coarse pixels add to the CMB's.
+    split_modes
+        For each channel, (n_split, 2, n_mode).
     """
 
     names: tuple[str, ...]
@@ -46,6 +59,11 @@ class HarmonicData:
     mask: Bools | None
     noise_pattern: Reals | None
     transfer: Reals
+    measured: Bools
+    filtered: Reals
+    stray: Reals
+    split_modes: list[Reals]
+    notes: tuple[str, ...] = ()
 
     @property
     def reach(self) -> int:
@@ -63,47 +81,91 @@ class HarmonicData:
         return self.fsky**2 / float(np.mean(self.noise_pattern**2))
 
 
-def reduce_maps(maps: Maps, lmax: int, wanted_reach: int) -> HarmonicData:
-    """Read each channel once."""
+def reduce_maps(
+    maps: Maps, lmax: int, wanted_reach: int, load: Callable[[ChannelMap], Reals] | None = None
+) -> HarmonicData:
+    """Read each channel once, through `load` if that is given."""
     require_limits(maps, lmax)
-    reach = max(lmax, min(_reach(item, wanted_reach) for item in maps.channel_maps))
-    nside = min(item.grid.nside for item in maps.channel_maps)
+    maps, filler = small_holes(maps, lmax)
+    items = maps.channel_maps
+    reach = max(lmax, min(_reach(item, wanted_reach) for item in items))
+    nside = min(item.grid.nside for item in items)
     mask = _used_pixels(maps, nside)
     fsky = 1.0 if mask is None else mask.mean()
     kept = regrade(np.ones(12) if mask is None else mask, min(nside, HITS_NSIDE))
-    modes, noise, patterns = [], [], []
-    for item in progress(maps.channel_maps, "harmonic transforms"):
-        alm = scale(_transform(item, mask, reach), 1 / item.transfer(reach))
+    filters = np.array([item.channel.filtering(reach) for item in items])
+    weakest = TUNING.weakest_filter[mask is not None]
+    divided = np.maximum(filters, weakest)
+    splits, noise, patterns = [], [], []
+    for item, own in zip(progress(items, "harmonic transforms"), divided):
+        values = load(item) if load else item.load()
+        parts = filler(values, item.grid) if filler else [(values, item.grid)]
+        alm = np.sum([_transform(*part, mask, reach) for part in parts], axis=0)
+        alm = scale(alm, 1 / (own * item.smoothing(reach)))
         pattern = _noise_pattern(item, kept)
         level = 1.0 if pattern is None else pattern.mean() / fsky
-        modes.append(to_modes(alm.mean(axis=0)))
+        splits.append(to_modes(alm))
         has_model = item.channel.has_noise_model
         noise.append(level * item.sky_noise(reach) if has_model else split_noise(item, alm) / fsky)
         patterns.append(None if pattern is None else pattern / level)
     shares = 1 / np.array(noise)[:, lmax]
     shares /= shares.sum()
-    return HarmonicData(
+    transfer = _typical_transfer(maps, shares, lmax, nside, mask is not None)
+    transfer[: reach + 1] *= (shares @ divided)[: transfer.size]
+    ell = np.arange(reach + 1.0)
+    leaks = [one.filter.mixing(ell)[:, 3, 0] if one.filter else 0 * ell for one in maps.channels]
+    data = HarmonicData(
         tuple(channel.name for channel in maps.channels),
         lmax,
-        np.array(modes),
+        np.array([one.mean(axis=0) for one in splits]),
         np.array(noise),
         mask,
         _mean_pattern(patterns, shares, kept),
-        _typical_transfer(maps, shares, lmax, nside, mask is not None),
+        transfer,
+        filters.min(axis=0) >= weakest,
+        shares @ (filters / divided),
+        np.maximum(shares @ leaks, 0) * fiducial_spectra().lensed_ee[: reach + 1],
+        splits,
     )
+    if filler:
+        data = _allow_for_filling(data, filler, items[shares.argmax()])
+    return _erased(data)
+
+
+def _allow_for_filling(data: HarmonicData, filler: Filler, typical: ChannelMap) -> HarmonicData:
+    """Power that the filling takes from a multipole is put back, and any that it adds is stray."""
+    sky, noise = (ratio[: data.reach + 1] for ratio in filling_ratios(filler, typical))
+    taken = np.minimum(sky, 1)
+    return replace(
+        data,
+        modes=data.modes / np.sqrt(taken)[mode_multipoles(data.reach)],
+        noise=data.noise * noise / taken,
+        stray=data.stray + (sky - taken) * fiducial_spectra().lensing_bb[: sky.size],
+        notes=(filler.note,),
+    )
+
+
+def _erased(data: HarmonicData) -> HarmonicData:
+    if data.measured[2:].all():
+        return data
+    if data.measured[2 : data.lmax + 1].sum() < 4:
+        raise InputError(f"the filter leaves too little of the multipoles up to l = {data.lmax}")
+    vast = data.noise * _VAST_NOISE / data.noise.min(axis=0)
+    modes = data.modes * data.measured[mode_multipoles(data.reach)]
+    return replace(data, modes=modes, noise=np.where(data.measured, data.noise, vast))
 
 
 def require_limits(maps: Maps, lmax: int) -> None:
     for item in maps.channel_maps:
         item.require_lmax(lmax)
-    if lmax > MAX_MASKED_LMAX and _used_pixels(maps, nside=1) is not None:
+    if lmax > MAX_MASKED_LMAX and _used_pixels(small_holes(maps, lmax)[0], nside=1) is not None:
         raise InputError(f"lmax {lmax} is above the limit of {MAX_MASKED_LMAX} for a masked sky")
 
 
 def _reach(item: ChannelMap, wanted: int) -> int:
     tables = (item.channel.beam_table, item.channel.noise_table)
     last = min(wanted, item.grid.lmax, *(table.size - 1 for table in tables if table is not None))
-    return int(np.sum(np.minimum.accumulate(item.transfer(last)[2:]) >= TUNING.faintest_beam)) + 1
+    return int(np.sum(np.minimum.accumulate(item.smoothing(last)[2:]) >= TUNING.faintest_beam)) + 1
 
 
 def _used_pixels(maps: Maps, nside: int) -> Bools | None:
@@ -114,11 +176,10 @@ def _used_pixels(maps: Maps, nside: int) -> Bools | None:
     return None if used is None or used.all() else used
 
 
-def _transform(item: ChannelMap, mask: Bools | None, lmax: int) -> Complexes:
+def _transform(values: Reals, grid: Grid, mask: Bools | None, lmax: int) -> Complexes:
     if mask is None:
-        return analyse(np.asarray(item.load(), float), 2, lmax, item.grid)
-    kept = np.where(unmasked_on(mask, item.grid), item.load(), 0)
-    return item.grid.quadrature(kept, 2, lmax)
+        return analyse(np.asarray(values, float), 2, lmax, grid)
+    return grid.quadrature(np.where(unmasked_on(mask, grid), values, 0), 2, lmax)
 
 
 def _noise_pattern(item: ChannelMap, kept: Reals) -> Reals | None:
@@ -138,7 +199,7 @@ def _mean_pattern(patterns: list[Reals | None], shares: Reals, kept: Reals) -> R
 def _typical_transfer(maps: Maps, shares: Reals, lmax: int, nside: int, masked: bool) -> Reals:
     tables = [c.beam_table.size - 1 for c in maps.channels if c.beam_table is not None]
     transfers = np.array(
-        [item.transfer(min([3 * nside - 1, *tables])) for item in maps.channel_maps]
+        [item.smoothing(min([3 * nside - 1, *tables])) for item in maps.channel_maps]
     )
     typical = shares @ transfers
     for item, ratio in zip(maps.channel_maps, transfers[:, lmax] / typical[lmax]):

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bilc.calibration.report import Report
 from bilc.ilc.blackwell_rao import BlackwellRao, Coupling, Marginals, TheorySampleAverage
 from bilc.inference.quadrature import Likelihood
 from bilc.sphere.grid import healpix_grid
@@ -29,6 +30,8 @@ class GibbsSamples:
         Of the channels in the cleaned map, where the foregrounds are bright.
     diagnostics
         Null tests and goodness of fit; docs/files.md lists them.
+    report
+        What the data say about each band, and what was done to the maps.
     """
 
     likelihood: Likelihood
@@ -38,6 +41,7 @@ class GibbsSamples:
     sky_deviations: Reals
     weights: Reals
     diagnostics: dict[str, Reals] = field(default_factory=dict)
+    report: Report = field(default_factory=Report)
 
     @property
     def lmax(self) -> int:
@@ -74,9 +78,10 @@ _PLAIN = ("cl", "sky_cl", "mean_sky", "sky_deviations", "weights")
 
 
 def to_arrays(samples: GibbsSamples) -> dict[str, Array]:
-    groups = {"diagnostics": samples.diagnostics}
-    if isinstance(samples.likelihood, BlackwellRao):
-        groups |= {name: vars(part) for name, part in vars(samples.likelihood).items()}
+    groups = {"diagnostics": samples.diagnostics, "report": samples.report.to_arrays()}
+    if isinstance(likelihood := samples.likelihood, BlackwellRao):
+        groups |= {"marginals": vars(likelihood.marginals), "coupling": vars(likelihood.coupling)}
+        groups["likelihood"] = {"power_error": np.array(likelihood.power_error)}
     nested = {
         f"{group}.{name}": array
         for group, arrays in groups.items()
@@ -93,10 +98,12 @@ def from_arrays(arrays: Mapping[str, Array]) -> GibbsSamples:
 
     likelihood: Likelihood
     if marginals := group("marginals."):
-        likelihood = BlackwellRao(Marginals(**marginals), Coupling(**group("coupling.")))
+        error = float(arrays.get("likelihood.power_error", 0))
+        likelihood = BlackwellRao(Marginals(**marginals), Coupling(**group("coupling.")), error)
     else:
         likelihood = TheorySampleAverage(arrays["cl"].reshape(-1, arrays["cl"].shape[-1])[:, 2:])
     plain: dict[str, Any] = {name: arrays[name] for name in _PLAIN}
+    plain["report"] = Report.from_arrays(group("report."))
     return GibbsSamples(likelihood, diagnostics=group("diagnostics."), **plain)
 
 

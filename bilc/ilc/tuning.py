@@ -17,7 +17,6 @@ class Tuning:
 
     # From the sky.
     foreground_slope: float = -2.5  # of C_l: Galactic polarisation has -2.2 to -3
-    galactic_e_to_b: float = 12  # foregrounds have 2, or 6 in their extremes; the CMB has over 100
     leakage_uncertainty: float = 0.15  # of the leaked E power, mostly that of tau
     sorting_lmax: int = 32  # foregrounds stand out most on large scales
 
@@ -35,6 +34,9 @@ class Tuning:
     noiseless_power: float = 100  # over the noise; brighter rows gain too little from a filter
     template_power: float = 10  # rows this far above their noise shape the residual
     least_concentration: float = 0.7  # modes that lie further under the mask hold only leaked E
+    weakest_filter: tuple[float, float] = (0.03, 0.7)  # amplitude worth using: full sky, masked
+    largest_filling: float = 0.25  # of the lensing BB; holes that would change more stay masked
+    largest_noise_error: float = 1.35  # a factor in power, up to which stated noise is corrected
     noise_uncertainty: float = 0.03
     starting_r: float = 0.003
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
 import numpy as np
@@ -41,6 +41,16 @@ class Residuals(Protocol):
     def threads(self) -> AbstractContextManager[object]: ...
 
 
+@lru_cache(maxsize=256)
+def _shape(prior: Any) -> tuple[float, ...]:
+    """A prior's ends, its median and its width. scipy is slow to give them."""
+    sigma = prior.std()
+    if not np.isfinite(sigma):  # tails too heavy to have a variance
+        sigma = (prior.ppf(0.84) - prior.ppf(0.16)) / 2
+    is_gaussian = prior.dist.name in ("norm", "truncnorm")
+    return (*prior.support(), prior.median(), sigma if is_gaussian else 2 * sigma)
+
+
 @dataclass(frozen=True, eq=False)
 class Problem:
     """What is needed to evaluate the posterior without a sampler.
@@ -69,22 +79,16 @@ class Problem:
     @cached_property
     def bounds(self) -> Reals:
         """The priors' lower and upper ends, as (2, n_free)."""
-        return np.transpose([prior.support() for prior in self.priors.values()])
+        return np.transpose([_shape(prior)[:2] for prior in self.priors.values()])
 
     @cached_property
     def centres(self) -> Reals:
-        return np.array([prior.median() for prior in self.priors.values()])
+        return np.array([_shape(prior)[2] for prior in self.priors.values()])
 
     @cached_property
     def widths(self) -> Reals:
         """Gaussian priors' widths. Bounded priors get twice theirs, which barely pulls a fit."""
-        priors = self.priors.values()
-        sigma = np.array([prior.std() for prior in priors])
-        for place, prior in enumerate(priors):
-            if not np.isfinite(sigma[place]):  # tails too heavy to have a variance
-                sigma[place] = (prior.ppf(0.84) - prior.ppf(0.16)) / 2
-        flat = [prior.dist.name not in ("norm", "truncnorm") for prior in priors]
-        return sigma * np.where(flat, 2, 1)
+        return np.array([_shape(prior)[3] for prior in self.priors.values()])
 
     def residuals(self, points: Reals) -> Reals:
         """Whitened residuals (n, n_data) of (n, n_free) points."""

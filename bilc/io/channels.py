@@ -2,23 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, model_validator
 
-from bilc.core.instrument import Channel
+from bilc.core.instrument import CalibrationErrors, Channel
 from bilc.core.presets import INSTRUMENTS
 from bilc.core.seds import Bandpass
 from bilc.io.curves import read_bandpass, read_beam, read_noise
+from bilc.io.filter_file import TransferFile, read_filter
 from bilc.io.instrument_table import read_instrument_table
 from bilc.io.yaml_file import read_settings
 from bilc.support.errors import InputError, naming
 from bilc.support.limits import MAX_CHANNELS
 from bilc.support.paths import InputFile
-from bilc.support.settings import Settings, parse
+from bilc.support.settings import parse
 
 
-class ChannelEntry(Settings):
+class ChannelEntry(CalibrationErrors):
     """docs/files.md defines the keys."""
 
     name: str | None = None
@@ -31,6 +32,7 @@ class ChannelEntry(Settings):
     knee: NonNegativeFloat = 0.0
     knee_slope: Annotated[float, Field(lt=0)] = -1.0
     noise: InputFile | None = None
+    transfer: TransferFile | None = None
 
     @model_validator(mode="after")
     def _complete(self) -> Self:
@@ -43,8 +45,13 @@ class ChannelEntry(Settings):
         return self
 
 
-def to_channels(entries: Sequence[ChannelEntry], spin: int = 2) -> tuple[Channel, ...]:
-    """Read the entries' tables. Channels are named by frequency unless they have a name."""
+def to_channels(
+    entries: Sequence[ChannelEntry], spin: int = 2, **errors: Any
+) -> tuple[Channel, ...]:
+    """Read the entries' tables. Channels are named by frequency unless they have a name.
+
+    `errors` are for those that state none of their own.
+    """
     channels: dict[str, Channel] = {}
     for number, entry in enumerate(entries, 1):
         ghz = entry.frequency_ghz
@@ -61,11 +68,13 @@ def to_channels(entries: Sequence[ChannelEntry], spin: int = 2) -> tuple[Channel
             read_beam(entry.beam, spin) if entry.beam else None,
             read_noise(entry.noise, spin) if entry.noise else None,
             entry.smoothed_to_arcmin,
+            filter=read_filter(entry.transfer) if entry.transfer else None,
+            **errors | entry.stated_errors(),
         )
     return tuple(channels.values())
 
 
-class _InstrumentTable(Settings):
+class _InstrumentTable(CalibrationErrors):
     channels: Annotated[list[ChannelEntry], Field(min_length=1, max_length=MAX_CHANNELS)]
 
 
@@ -86,6 +95,7 @@ def load_instrument(instrument: str | Path | Mapping | Sequence[dict]) -> tuple[
     if source.file.suffix.lower() in (".yaml", ".yml"):
         with naming(source):
             source.allow()
-        return to_channels(read_settings(_InstrumentTable, source.file).channels)
+        table = read_settings(_InstrumentTable, source.file)
+        return to_channels(table.channels, **table.stated_errors())
     content = {"channels": read_instrument_table(source)}
     return to_channels(parse(_InstrumentTable, content, source).channels)

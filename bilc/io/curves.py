@@ -70,6 +70,15 @@ def read_beam(source: Source, spin: int = 2) -> Reals:
     return np.interp(np.arange(ell[-1] + 1), ell, beam)
 
 
+def read_transfer(source: Source) -> tuple[Reals, Reals]:
+    """Multipoles, which may be the centres of bins, and the share of the power kept at each."""
+    with reading(source):
+        ell, kept = _multipole_curve(source, "", *_BEAM[2], "bb", "transfer|kept")
+        if ell.size < 2 or ell[0] < 0 or kept.min() < -0.05 or not 0.01 < kept.max() < 1.5:
+            raise InputError("expected rows of l and the share of the power kept, from 0 to 1")
+    return ell, kept
+
+
 def read_bandpass(source: Source, channel_ghz: float | None = None) -> Bandpass:
     """Without the tails that add nothing to the CMB, dust or synchrotron."""
     with reading(source):

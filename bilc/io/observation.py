@@ -10,9 +10,10 @@ import numpy as np
 from pydantic import AfterValidator, Field, model_validator
 
 from bilc.core.hits import relative_hits
-from bilc.core.instrument import Channel
+from bilc.core.instrument import CalibrationErrors, Channel
 from bilc.core.maps import ChannelMap, Maps, clear_missing, is_missing
 from bilc.io.channels import ChannelEntry, to_channels
+from bilc.io.filter_file import TransferFile
 from bilc.io.fits import (
     FitsMap,
     common_frame,
@@ -24,25 +25,29 @@ from bilc.io.fits import (
 )
 from bilc.io.store import FORMAT_VERSION
 from bilc.io.yaml_file import read_settings
-from bilc.sphere.grid import nside_of
-from bilc.sphere.masks import combine_masks
+from bilc.sphere.grid import Grid, healpix_grid, nside_of
+from bilc.sphere.masks import combine_masks, eroded
+from bilc.sphere.resolution import rotate_pixels, rotate_polarisation
 from bilc.support.errors import InputError
 from bilc.support.fingerprint import fingerprint
 from bilc.support.limits import MAX_CHANNELS
 from bilc.support.memory import keep_freed_memory
 from bilc.support.paths import InputFile
 from bilc.support.progress import progress
-from bilc.support.settings import Settings
 from bilc.support.types import Reals
 
 _LARGEST_KEPT_BYTES = 2**30  # larger observations are read again, one channel at a time
+_ROTATION_MARGIN = 2  # pixels at a map's edge that resampling spoils
+_Frame = Annotated[str, AfterValidator(frame_code)]
 
 
 class _MapEntry(ChannelEntry):
     map: InputFile | None = None
     splits: Annotated[list[InputFile], Field(min_length=2)] | None = None
     hits: InputFile | None = None
+    mask: InputFile | None = None
     units: str | None = None
+    frame: _Frame | None = None
 
     @model_validator(mode="after")
     def _has_maps_and_noise(self) -> Self:
@@ -57,13 +62,14 @@ class _MapEntry(ChannelEntry):
         return self.splits or [path for path in [self.map] if path]
 
 
-class _Observation(Settings):
+class _Observation(CalibrationErrors):
     format_version: Annotated[int, Field(le=FORMAT_VERSION)] = FORMAT_VERSION
     channels: Annotated[list[_MapEntry], Field(min_length=1, max_length=MAX_CHANNELS)]
     mask: InputFile | None = None
     hits: InputFile | None = None
     units: str | None = None
-    frame: Annotated[str, AfterValidator(frame_code)] | None = None
+    frame: _Frame | None = None
+    transfer: TransferFile | None = None
     polarisation_convention: Annotated[str, AfterValidator(convention_code)] | None = None
     pixel_window: bool = True
 
@@ -92,38 +98,57 @@ def read_observation(path: str | Path, require: Callable[[Maps], None] | None = 
     `require` is given each channel as soon as it is read, so that it can refuse it early.
     """
     observation = read_settings(_Observation, Path(path))
-    entries = observation.channels
+    entries = [
+        one.model_copy(update={"transfer": one.transfer or observation.transfer})
+        for one in observation.channels
+    ]
+    channels = to_channels(entries, **observation.stated_errors())
     frame = named = observation.frame  # `named` leaves out what only a mask or hits declare
     mask = None
     channel_maps: list[ChannelMap] = []
     hit_maps: dict[str, Reals | None] = {repr(None): None}
-    conventions = set()
+    conventions, frames, masks_read = set(), set(), {repr(None)}
 
-    def weights(file: InputFile, counts: bool = False) -> Reals:
+    def weights(file: InputFile, own_frame: str | None, counts: bool = False) -> Reals:
+        """A file that names no frame is in that of its maps."""
         nonlocal frame
         found = read_scalar(file)
         frame = common_frame(frame, named or found.frame, file)
-        return read_weights(file, named, found, counts)
+        return read_weights(file, named, replace(found, frame=found.frame or own_frame), counts)
 
-    for entry, channel in progress(zip(entries, to_channels(entries)), "maps", len(entries)):
+    for entry, channel in progress(zip(entries, channels), "maps", len(entries)):
         read = partial(_read_splits, observation, entry, channel)
-        found = read()
-        frame, named = common_frame(frame, found.frame, entry.files[0]), named or found.frame
-        splits, grid = found.values, found.grid
+        found, source = read(), str(entry.files[0])
+        frames.add(own := found.frame or observation.frame)
+        if not named:
+            frame, named = common_frame(frame, own, source), own
+        if None in frames and len(frames) > 2:
+            raise InputError(
+                f"{source}: its frame is {own}, and others differ, so give each channel's `frame`"
+            )
         conventions.add(found.convention)
-        if observation.mask and not channel_maps:
-            mask = combine_masks(weights(observation.mask))
-            if mask is not None and mask.max() > 1 + 1e-6:
-                raise InputError(f"{observation.mask}: a mask must lie between 0 and 1")
+        for file, file_frame in ((observation.mask, None), (entry.mask, own)):
+            if file and repr(file) not in masks_read:
+                masks_read.add(repr(file))
+                mask = combine_masks(
+                    mask, _as_mask(weights(file, file_frame), file, file is entry.mask)
+                )
         if (hits_file := entry.hits or observation.hits) and repr(hits_file) not in hit_maps:
-            counts = weights(hits_file, counts=True)
+            counts = weights(hits_file, own if entry.hits else None, counts=True)
             mask, hit_maps[repr(hits_file)] = combine_masks(mask, counts > 0), relative_hits(counts)
-        source = str(entry.files[0])
-        mask = combine_masks(mask, clear_missing(splits, mask, source, grid))
-        kept = splits.nbytes * len(entries) <= _LARGEST_KEPT_BYTES
-        if not kept:
+        load, splits, grid = partial(read_again, read), found.values, found.grid
+        if own and named and own != named:
+            turned = None if mask is None else rotate_pixels(mask, named, own)
+            seen = clear_missing(splits, turned, source, grid)
+            load = partial(_rotated, load, grid, own, named)
+            splits, grid = rotate_polarisation(splits, grid, own, named), healpix_grid(grid.nside)
+            mask = combine_masks(mask, eroded(rotate_pixels(seen, own, named), _ROTATION_MARGIN))
+        else:
+            mask = combine_masks(mask, clear_missing(splits, mask, source, grid))
+        if splits.nbytes * len(entries) <= _LARGEST_KEPT_BYTES:
+            load = partial(np.asarray, splits)
+        else:
             keep_freed_memory()
-        load = partial(np.asarray, splits) if kept else partial(read_again, read)
         hits = hit_maps[repr(hits_file)]
         channel_maps.append(
             ChannelMap(channel, load, grid, len(splits), observation.pixel_window, hits, source)
@@ -140,11 +165,22 @@ def read_observation(path: str | Path, require: Callable[[Maps], None] | None = 
     return Maps(tuple(channel_maps), mask, frame)
 
 
+def _as_mask(values: Reals, file: InputFile, is_own: bool) -> Reals:
+    """Channels' tapers would multiply up, so only the file's own mask keeps its taper."""
+    if values.max() > 1 + 1e-6:
+        raise InputError(f"{file}: a mask must lie between 0 and 1")
+    return np.asarray(values > 0, np.float32) if is_own else values
+
+
+def _rotated(load: Callable[[], Reals], grid: Grid, source: str, target: str) -> Reals:
+    return rotate_polarisation(load(), grid, source, target)
+
+
 def _read_splits(observation: _Observation, entry: _MapEntry, channel: Channel) -> FitsMap:
     units, convention = entry.units or observation.units, observation.polarisation_convention
     own = bool(entry.units)
     found = [read_polarisation(file, channel.band, units, convention, own) for file in entry.files]
-    frame = None
+    frame = entry.frame
     for file, split in zip(entry.files, found):
         frame = common_frame(frame, split.frame, file)
         if split.grid is not found[0].grid and not (

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from bilc.core.instrument import Kind
+from bilc.core.instrument import Channel, Kind
 from bilc.core.maps import ChannelMap, Maps
 from bilc.core.tracers import TracerSpectra
+from bilc.io.filter_file import write_filter
 from bilc.io.fits_writer import write_map
 from bilc.io.outputs import Files, write_files
 from bilc.io.store import FORMAT_VERSION
@@ -82,6 +83,10 @@ def _described(item: ChannelMap, files: Files, stem: str) -> dict[str, Any]:
         entry["fwhm_arcmin"] = channel.fwhm_arcmin
     else:
         table("beam", {"l": np.arange(channel.beam_table.size), "b_l": channel.beam_table})
+    entry |= {key: value for key, value in channel.errors.items() if value != getattr(Channel, key)}
+    if channel.filter:
+        entry["transfer"] = f"{stem}_transfer.npz"
+        files[entry["transfer"]] = partial(write_filter, found=channel.filter)
     if channel.smoothed_to_arcmin:
         entry["smoothed_to_arcmin"] = channel.smoothed_to_arcmin
     if channel.noise_table is not None:

@@ -1,4 +1,4 @@
-"""BB spectra in SACC files, in BBPower's conventions.
+"""Spectra in SACC files, in BBPower's conventions.
 
 Bands are `NuMap` tracers. A lensing template is a `Map` tracer whose extra column `template_cl`
 holds its predicted C_l.
@@ -7,6 +7,7 @@ holds its predicted C_l.
 import warnings
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,12 +15,14 @@ import numpy as np
 
 from bilc.core.bandpowers import Bandpowers, b_fields, band_places, pair_keys, pairs
 from bilc.core.cmb import fiducial_spectra
-from bilc.core.instrument import Channel, Kind
+from bilc.core.instrument import CalibrationErrors, Channel, Kind
 from bilc.core.seds import Bandpass
+from bilc.io.sacc_e_modes import STATED_TAG, covariance_of, read_e_modes, tag_values
 from bilc.support.errors import InputError, reading
+from bilc.support.settings import parse
 from bilc.support.types import Ints, Reals
 
-TEMPLATE_COLUMN = "template_cl"
+TEMPLATE_COLUMN, BEAM_COLUMN = "template_cl", "removed_beam"
 _GHZ_PER_UNIT = {"ghz": 1.0, "mhz": 1e-3, "hz": 1e-9}
 _MAP_UNITS = {"ukcmb", "mukcmb", "uk", "muk", "none"}  # SACC's default is none
 _LAST_WHOLE_ELL = 1024
@@ -28,7 +31,7 @@ _pair_name = " x ".join
 
 
 def read_sacc(path: str | Path, bands: Sequence[str] | None = None) -> Bandpowers:
-    """The BB spectra of all bands, or of those named. Pairs and bins may come in any order."""
+    """The BB spectra of all bands or of those named, with any EE and EB, in any order."""
     path = Path(path)
     with reading(path):
         file = _load(path)
@@ -37,7 +40,7 @@ def read_sacc(path: str | Path, bands: Sequence[str] | None = None) -> Bandpower
         tracers = [file.tracers[name] for name in names]
         covariance = None
         if file.covariance is not None:
-            covariance = file.covariance.dense[np.ix_(places.ravel(), places.ravel())]
+            covariance = covariance_of(file, places)
         spectra = Bandpowers(
             channels=tuple(map(_channel, tracers)),
             keys=pair_keys(b_fields(names)),
@@ -50,7 +53,9 @@ def read_sacc(path: str | Path, bands: Sequence[str] | None = None) -> Bandpower
         )
         if any(str(getattr(one, "map_unit", None)).lower() == "none" for one in tracers):
             _require_microkelvin(spectra)
-        return spectra
+        autos = places[np.diag(spectra.rows(b_fields(names)))]
+        with_e, stated = read_e_modes(file, spectra, places), tag_values(file, autos, STATED_TAG)
+        return replace(spectra, with_e=with_e, stated_noise=stated)
 
 
 def _require_microkelvin(spectra: Bandpowers) -> None:
@@ -170,9 +175,21 @@ def _channel(tracer: Any) -> Channel:
     ghz = np.asarray(tracer.nu, float) * _GHZ_PER_UNIT[str(tracer.nu_unit).lower()]
     order = np.argsort(ghz)
     try:
-        return Channel(tracer.name, Bandpass(ghz[order], np.asarray(tracer.bandpass, float)[order]))
+        band = Bandpass(ghz[order], np.asarray(tracer.bandpass, float)[order])
+        given = {key.lower(): value for key, value in tracer.metadata.items()}
+        errors = {key: given[key] for key in CalibrationErrors.model_fields if key in given}
+        stated: dict[str, Any] = parse(CalibrationErrors, errors, "its errors").stated_errors()
+        return Channel(tracer.name, band, beam_table=_beam(tracer), **stated)
     except InputError as error:
         raise InputError(f"tracer {tracer.name}: {error}") from error
+
+
+def _beam(tracer: Any) -> Reals | None:
+    """The beam that was divided out, if the file says. Many files give ones in its place."""
+    beam, ell = (tracer.beam_extra or {}).get(BEAM_COLUMN, tracer.beam), np.asarray(tracer.ell)
+    if ell.size < 3 or np.any(np.diff(ell) <= 0) or not np.all(beam[:3] > 0) or np.ptp(beam) == 0:
+        return None
+    return np.interp(np.arange(int(ell[-1]) + 1), ell, beam)
 
 
 def _template_cl(tracers: list[Any], lmax: int) -> Reals | None:

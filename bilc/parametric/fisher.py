@@ -8,8 +8,8 @@ from bilc.core.bandpowers import Bandpowers, b_fields, pair_keys
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.components import Values
 from bilc.core.instrument import Channel
-from bilc.parametric.fiducial import gentle_problem
 from bilc.parametric.likelihood import GaussianLikelihood
+from bilc.parametric.priors import gentle_problem
 from bilc.support.types import Ints, Reals
 
 _BLIND = 1e30  # the noise power of a channel whose beam has erased the sky
@@ -23,7 +23,7 @@ class _ModeCounting(GaussianLikelihood):
     ) -> None:
         self._noise, self._n_modes, self._sky = noise, n_modes, sky
         self._places = layout.rows(b_fields(layout.names))
-        super().__init__(layout, moments)
+        super().__init__(layout, moments, calibration=False)
 
     def _whitening(self) -> Reals:
         cmb_bb = fiducial_spectra().bb(self._sky["r"], self._sky["A_lens"])

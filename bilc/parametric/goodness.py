@@ -1,36 +1,72 @@
-"""Whether any sky of the model fits the spectra. If none does, its r means nothing."""
+"""Whether the run's own model fits the spectra. If it does not, its r means nothing."""
+
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.special import chdtrc
 
-from bilc.core.components import FIDUCIAL
+from bilc.core.components import COMPONENTS
 from bilc.inference.fit import Problem
-from bilc.parametric.fiducial import gentle_problem
 from bilc.parametric.likelihood import GaussianLikelihood
+from bilc.parametric.marginal import Loosened
 from bilc.support.errors import UntrustworthyError
 from bilc.support.types import Reals
 
-# Non-Gaussian foregrounds raise chi-square by a tenth or so, and do r no harm.
-_TOLERANCE, _SIGMAS = 0.3, 6
+SMALLEST_P_VALUE = 1e-6
+# Foregrounds are neither Gaussian nor power laws. Their power in a bin may stray by this share
+# without harm to r, and their patchiness raises the rest of chi-square by up to this factor.
+_STRAY_POWER, _PATCHINESS = 0.3, 1.05
 
 
-def _least_chi2(problem: Problem, start: dict[str, float]) -> tuple[float, Reals]:
-    point = problem.best_fit(start)
-    return float(np.sum(problem.residuals(point[None]) ** 2)), point
+@dataclass(frozen=True, eq=False)
+class Goodness:
+    """The best fit, and its chi-square with the foregrounds' allowance."""
+
+    point: dict[str, float]
+    chi2: float
+    freedom: int
+
+    @property
+    def p_value(self) -> float:
+        return float(chdtrc(self.freedom, self.chi2 / _PATCHINESS)) if self.chi2 < np.inf else 0.0
 
 
-def require_good_fit(likelihood: GaussianLikelihood) -> None:
-    """Raise `UntrustworthyError` if even the best fit, whatever the run's priors, is far off."""
-    count, model = likelihood.data.values.size, likelihood.model
-    largest = count * (1 + _TOLERANCE) + _SIGMAS * np.sqrt(2 * count)
-    problem = gentle_problem(likelihood)
-    chi2, point = _least_chi2(problem, FIDUCIAL)
-    if chi2 > largest:
-        start = FIDUCIAL | dict(zip(problem.names, point))
-        chi2, _ = _least_chi2(gentle_problem(likelihood, everything=True), start)
-    if chi2 > largest:
+def goodness_of_fit(likelihood: GaussianLikelihood, problem: Problem) -> Goodness:
+    """For the priors and the fixed values of `problem`, whose likelihood is `likelihood`."""
+    gaussian = likelihood.quadratic()
+    start = {**likelihood.defaults, **(likelihood.marginal.sky if likelihood.marginal else {})}
+    best = replace(problem, likelihood=gaussian).best_fit(start) if problem.priors else np.zeros(0)
+    point = {**problem.fixed, **dict(zip(problem.names, best.tolist()))}
+    cmb_bb = problem.cmb.bb(point["r"], point["A_lens"], likelihood.lmax)[None]
+    with likelihood.threads():
+        loosened = Loosened.along(_stray_directions(gaussian, point, cmb_bb))
+        forms = [one.residuals(point, cmb_bb) for one in {gaussian, likelihood}]
+    # Hamimeche and Lewis's form is the better one, wherever the model's spectra are possible.
+    chi2 = np.nanmin([np.sum(loosened(one) ** 2) for one in forms])
+    return Goodness(point, float(chi2), likelihood.data.values.size)
+
+
+def _stray_directions(
+    likelihood: GaussianLikelihood, point: dict[str, float], cmb_bb: Reals
+) -> Reals:
+    """What a change of one component's power in one bin does to the whitened residuals."""
+    data, whole = likelihood.data, likelihood.bandpowers(point, cmb_bb)
+    changes = []
+    for one in COMPONENTS:
+        own = whole - likelihood.bandpowers(point | {one.amplitude: 0.0}, cmb_bb)
+        changes += list(_STRAY_POWER * own * np.eye(data.ell.size)[:, None])
+    slopes = likelihood.misfit(data.values - np.array(changes))
+    return likelihood.marginal.loosened(slopes) if likelihood.marginal else slopes
+
+
+def require_good_fit(likelihood: GaussianLikelihood, problem: Problem) -> None:
+    """Raise `UntrustworthyError` if the best fit that the run's priors allow is far off."""
+    found = goodness_of_fit(likelihood, problem)
+    if not found.p_value >= SMALLEST_P_VALUE:
         raise UntrustworthyError(
             f"{likelihood.data.source}: no sky of the model fits: the best chi-square is "
-            f"{chi2:.0f} for {count} bandpowers. Check each band's units, beam, bandpass and "
-            f"noise; or mask more of the Galaxy, {'' if model.moments else 'turn on moments, '}"
+            f"{found.chi2:.0f} for {found.freedom} bandpowers (p = {found.p_value:.1g}). Check the "
+            "priors, and each band's beam, bandpass and noise, which `bilc nulls` tests; or mask "
+            f"more of the Galaxy, {'' if likelihood.model.moments else 'turn on moments, '}"
             "or leave out the outermost bands. `check_fit: false` goes on regardless"
         )

@@ -38,10 +38,11 @@ class BandpowerModel:
             binned = windows @ spectra.template_cl[: self.lmax + 1]
             self._template = binned * (n_templates == 2), binned * (n_templates == 1)
 
-    def __call__(self, values: Values, cmb_bb: Reals) -> Reals:
+    def __call__(self, values: Values, cmb_bb: Reals, tilts: Reals | None = None) -> Reals:
         """Bandpowers (n, n_pair, n_bin).
 
         `cmb_bb` is the CMB's whole C_l, tensors and scaled lensing, as (n, at least lmax + 1).
+        `tilts` multiply the components' SEDs, as (n, n_component, n_channel).
         """
         require_reach(cmb_bb, self.lmax)
         n, count = len(cmb_bb), len(COMPONENTS)
@@ -50,6 +51,8 @@ class BandpowerModel:
         for place, (component, sed) in enumerate(zip(COMPONENTS, self._seds)):
             power[:, place] = component.spectrum(values, self._n_ell - 1)
             seds[:, place] = sed(values)
+        if tilts is not None:
+            seds *= tilts[:, :, None]
         a, b = seds.take(self._first, axis=-1), seds.take(self._second, axis=-1)
 
         # Each term is a spectrum times a factor for every pair of channels.

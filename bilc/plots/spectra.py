@@ -37,7 +37,7 @@ def plot_run(run: Run, best_fit: Mapping[str, float], folder: Path) -> str:
         cmb_bb = load_templates(run.settings(TheorySettings), data.lmax).bb(
             point["r"], point["A_lens"]
         )
-    (model,) = likelihood.model(point, cmb_bb[None])
+    (model,) = likelihood.bandpowers(point, cmb_bb[None])
     chi2 = likelihood.chi2(point, cmb_bb)
     n_free = sum(name in best_fit and name not in _fixed(run) for name in likelihood.defaults)
     freedom = max(data.values.size - n_free, 1)
@@ -57,7 +57,7 @@ def plot_run(run: Run, best_fit: Mapping[str, float], folder: Path) -> str:
         model, errors = model[rows], errors[rows]
     _draw_spectra(data, model, errors, title, folder / "spectra.png")
     _draw_residuals(data, (data.values - model) / errors, title, folder / "residuals.png")
-    return f"Best fit: chi-square {verdict}"
+    return f"Best fit: chi-square {verdict}\n{likelihood.report}".strip()
 
 
 def _fixed(run: Run) -> dict[str, float]:

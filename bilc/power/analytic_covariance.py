@@ -12,13 +12,13 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy.linalg import blas
 
-from bilc.core.bandpowers import pairs
-from bilc.power.coupling import scalar_kernel
+from bilc.core.bandpowers import pair_places, pairs
 from bilc.power.estimator import BandpowerEstimator
 from bilc.power.noise import NoiseModel
+from bilc.sphere.correlation import scalar_kernel
 from bilc.sphere.grid import healpix_grid, nside_of
 from bilc.sphere.harmonics import cross_spectra
-from bilc.support.types import Reals
+from bilc.support.types import Ints, Reals
 
 _ROUNDING = 1e-11  # of a bandpower's variance
 
@@ -54,19 +54,23 @@ class AnalyticCovariance:
             kernels[j, k] = kernels[k, j] = scalar_kernel(spectra[j, k], self.estimator.bins.lmax)
         return kernels
 
-    def __call__(self, amplitudes: Reals, noise: NoiseModel) -> Reals:
+    def __call__(self, amplitudes: Reals, noise: NoiseModel, sides: Ints | None = None) -> Reals:
         """The covariance of the flattened (n_pair, n_bin) signal bandpowers.
 
         The sky's B modes are the sum of independent fields of unit power, each times its
-        `amplitudes`, which are (n_field, n_channel, lmax + 1).
+        `amplitudes`, which are (n_field, n_channel, lmax + 1). With (2, n_pair) `sides`, those
+        have every channel's E modes and then every channel's B modes, and the pairs are chosen.
         """
-        n_signal, n_channel, n_ell = amplitudes.shape
-        noise_fields = np.eye(n_channel)[..., None] * np.sqrt(noise.pure_cl.clip(0))
-        fields = np.concatenate([self._weighted(amplitudes), noise_fields])
-        profile = np.concatenate([np.zeros(n_signal, int), 1 + noise.variance_of_channel])
-        n_splits = np.concatenate([np.ones(n_signal, int), noise.n_splits])
-        first, second = pairs(n_channel)
-        decoupling = self.estimator.decoupling
+        n_signal, n_column, n_ell = amplitudes.shape
+        owner = np.arange(n_column) % len(noise.cl)
+        noise_fields = np.eye(n_column)[..., None] * np.sqrt(noise.pure_cl.clip(0))[owner]
+        fields = np.concatenate([self._weighted(amplitudes, owner), noise_fields])
+        profile = np.concatenate([np.zeros(n_signal, int), 1 + noise.variance_of_channel[owner]])
+        n_splits = np.concatenate([np.ones(n_signal, int), noise.n_splits[owner]])
+        first, second = pairs(n_column) if sides is None else sides
+        decoupling = self.estimator.decoupling[
+            pair_places(len(noise.cl))[owner[first], owner[second]]
+        ]
         n_pair, n_bin, _ = decoupling.shape
         covariance = np.zeros((n_pair * n_bin, n_pair * n_bin))
         by_pair = covariance.reshape(n_pair, n_bin, n_pair, n_bin)
@@ -84,10 +88,10 @@ class AnalyticCovariance:
                 by_pair[seen[:, None], :, seen] += block.transpose(0, 2, 1, 3)
         return with_rounding(covariance)
 
-    def _weighted(self, amplitudes: Reals) -> Reals:
+    def _weighted(self, amplitudes: Reals, owner: Ints) -> Reals:
         """The amplitudes of the pure modes: each field's part that all channels share."""
         coupling = self.estimator.coupling.T
         common = np.linalg.norm(amplitudes, axis=1, keepdims=True)
         norm = np.sqrt((common**2 @ coupling).clip(0))
-        projected = (amplitudes * self.estimator.transfers * common) @ coupling
+        projected = (amplitudes * self.estimator.transfers[owner] * common) @ coupling
         return np.divide(projected, norm, out=np.zeros(projected.shape), where=norm > 0)

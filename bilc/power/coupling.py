@@ -5,18 +5,10 @@ from itertools import combinations_with_replacement
 import numpy as np
 
 from bilc.power.purification import term_factors, weight_derivatives
-from bilc.sphere.correlation import Separations
+from bilc.sphere.correlation import Separations, scalar_kernel
 from bilc.sphere.grid import healpix_grid, nside_of
 from bilc.sphere.harmonics import cross_spectra, spin_norm
 from bilc.support.types import Complexes, Reals
-
-
-def scalar_kernel(window_cl: Reals, lmax: int) -> Reals:
-    """sum_L (2L + 1) C_L (l l' L; 0 0 0)^2 / 4 pi, as a matrix in l and l'."""
-    angles = Separations.exact_to(2 * lmax + window_cl.size - 1)
-    legendre = angles.legendre(lmax)
-    weights = angles.correlation(window_cl, 0, 0) * angles.weights / (4 * np.pi)
-    return legendre * weights @ legendre.T
 
 
 def pure_coupling(weight_alm: Complexes, lmax: int) -> Reals:

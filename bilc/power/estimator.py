@@ -1,4 +1,4 @@
-"""Mask-deconvolved bandpowers of pure B modes, for all pairs of channels."""
+"""Mask-deconvolved bandpowers of pure modes, for all pairs of channels."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from bilc.core.bandpowers import pairs
+from bilc.core.bandpowers import pair_places, pairs
 from bilc.core.cmb import fiducial_spectra
+from bilc.holes.fill import Filler
 from bilc.power.coupling import pure_coupling
 from bilc.power.purification import Purifier
 from bilc.power.settings import Bins
@@ -26,11 +27,20 @@ class BandpowerEstimator:
     weights: PixelWeights
     bins: Bins
     transfers: Reals
+    filler: Filler | None = None
     _purifiers: dict[Grid, Purifier] = field(default_factory=dict, repr=False)
 
     @cached_property
-    def coupling(self) -> Reals:
+    def weight_coupling(self) -> Reals:
         return pure_coupling(self.weights.alm, self.bins.lmax)
+
+    @cached_property
+    def coupling(self) -> Reals:
+        """From the sky's C_l^BB to the spectrum of the pure B modes, with any holes filled."""
+        if self.filler is None:
+            return self.weight_coupling
+        used = slice(self.bins.lmax + 1)
+        return self.weight_coupling @ self.filler.coupling[1, used, 1, used]
 
     @cached_property
     def _pair_transfers(self) -> Reals:
@@ -48,36 +58,59 @@ class BandpowerEstimator:
     def windows(self) -> Reals:
         return self.decoupling @ self.coupling * self._pair_transfers
 
-    def pure_b(self, maps: Reals, grid: Grid | None = None) -> Complexes:
-        """Pure B coefficients (..., n_alm) of maps (..., 2, n_pixel), HEALPix unless on `grid`."""
+    def pure(self, maps: Reals, grid: Grid | None = None) -> Complexes:
+        """Pure E and B coefficients (n, 2, n_alm) of maps (n, 2, n_pixel), with holes filled.
+
+        The maps are HEALPix's, unless `grid` is given.
+        """
         grid = grid or healpix_grid(nside_of(maps))
+        parts = self.filler(maps, grid) if self.filler else [(maps, grid)]
+        return np.sum([self._purifier(own)(values) for values, own in parts], axis=0)
+
+    def _purifier(self, grid: Grid) -> Purifier:
         if grid not in self._purifiers:
             support = unmasked_on(self.weights.support, grid)
             self._purifiers[grid] = Purifier(self.weights.alm, grid, support, self.bins.lmax)
-        return self._purifiers[grid](maps)
+        return self._purifiers[grid]
 
-    def bandpowers(self, modes: Sequence[Complexes]) -> tuple[Reals, Reals]:
-        """Signal and noise, each (n_pair, n_bin), from every channel's (n_split, n_alm) modes.
+    def spectra(self, modes: Sequence[Complexes]) -> tuple[Reals, Reals]:
+        """Signal and noise, each (n_bin, k, n, k, n), from n channels' (n_split, k, n_alm) modes.
 
         Their sum is the spectrum of the full maps. Two channels with as many splits use unlike
         splits alone for the signal, which also removes noise that is common to the two.
         """
-        spectra = cross_spectra(np.concatenate(modes).astype(complex))
-        ends = np.cumsum([len(splits) for splits in modes])
-        rows = [slice(end - len(splits), end) for end, splits in zip(ends, modes)]
-        total, noise = np.zeros((2, len(self.decoupling), self.bins.lmax + 1))
-        for pair, (a, b) in enumerate(zip(*pairs(len(modes)))):
-            block, n_split = spectra[rows[a], rows[b]], len(modes[a])
-            total[pair] = block.mean(axis=(0, 1))
-            if len(modes[b]) == n_split > 1:
-                noise[pair] = (np.trace(block) / n_split - total[pair]) / (n_split - 1)
-        return tuple(np.einsum("pbl,kpl->kpb", self.decoupling, [total - noise, noise]))
+        n, kinds = len(modes), modes[0].shape[1]
+        counts = np.array([len(splits) for splits in modes])
+        means = np.array([splits.mean(axis=0, dtype=complex) for splits in modes])
+
+        def between(alm: Complexes) -> Reals:
+            return cross_spectra(alm.swapaxes(0, 1).reshape(kinds * n, -1)).reshape(
+                kinds, n, kinds, n, -1
+            )
+
+        total = between(means)
+        noise = np.zeros(total.shape)
+        for count in set(counts) - {1}:
+            for split in range(count):
+                apart = [
+                    one[split] - mean if len(one) == count else 0 * mean
+                    for one, mean in zip(modes, means)
+                ]
+                noise += between(np.array(apart)) / (count * (count - 1))
+        decoupling = self.decoupling[pair_places(n)]
+        return tuple(np.einsum("ijbl,kxiyjl->kbxiyj", decoupling, [total - noise, noise]))
+
+    def bandpowers(self, modes: Sequence[Complexes]) -> tuple[Reals, Reals]:
+        """`spectra` of one kind of mode, (n_split, n_alm) for each channel, as (n_pair, n_bin)."""
+        first, second = pairs(len(modes))
+        found = self.spectra([splits[:, None] for splits in modes])
+        return tuple(np.array(found)[:, :, 0, first, 0, second].mT)
 
     def leakage(self, nside: int, *, rng: np.random.Generator) -> Reals:
-        """The BB that one sky of CMB E modes alone gives in each bin, over the lensing BB."""
+        """The BB that the weights make of one sky of E modes in each bin, over the lensing BB."""
         lmax, cmb = self.bins.lmax, fiducial_spectra()
         e_modes = gaussian_alm(cmb.lensed_ee[: min(2 * nside, lmax + 200) + 1], rng=rng)
         maps = healpix_grid(nside).synthesis(e_modes[None], 2, "GRAD_ONLY")
-        leaked = cross_spectra(self.pure_b(maps[None]))[0, 0]
+        leaked = cross_spectra(self._purifier(healpix_grid(nside))(maps)[1:])[0, 0]
         to_bins = self.bins.operators()[0][self.bins.kept]
-        return to_bins @ leaked / (to_bins @ self.coupling @ cmb.lensing_bb[: lmax + 1])
+        return to_bins @ leaked / (to_bins @ self.weight_coupling @ cmb.lensing_bb[: lmax + 1])

@@ -62,6 +62,10 @@ class NoiseModel:
                 w=np.sqrt(centres),
             )
             factors[channel] = np.exp(fit(log_ell))
+        return self.scaled(factors)
+
+    def scaled(self, factors: Reals) -> "NoiseModel":
+        """With each channel's power times `factors`, which are (n_channel, 1 or lmax + 1)."""
         return replace(self, cl=self.cl * factors, pure_cl=self.pure_cl * factors)
 
 
@@ -79,6 +83,11 @@ def noise_model(channel_maps: Sequence[ChannelMap], estimator: BandpowerEstimato
             pure_cl[owner == place] = pure_noise_spectra(
                 weights.alm, np.sqrt(variance), cl[owner == place]
             )
+    if estimator.filler:
+        scattered = estimator.filler.coupling[1, : lmax + 1].sum(axis=1)
+        beyond = np.pad(cl, ((0, 0), (0, scattered.shape[1] - lmax - 1)), "edge")
+        filled, plain = (one @ estimator.weight_coupling.T for one in (beyond @ scattered.T, cl))
+        pure_cl *= np.divide(filled, plain, out=np.ones(cl.shape), where=plain > 0)
     n_splits = np.array([item.n_splits for item in channel_maps])
     return NoiseModel(cl, variances, owner, n_splits, pure_cl)
 
@@ -90,4 +99,4 @@ def _map_noise(item: ChannelMap, lmax: int) -> Reals:
         return item.sky_noise(lmax) * item.transfer(lmax) ** 2
     if item.n_splits == 1:
         raise InputError(f"{item.source}: its noise needs splits, a depth or a noise spectrum")
-    return np.ones(lmax + 1)
+    return item.channel.filtering(lmax) ** 2

@@ -1,7 +1,8 @@
-"""Pure B modes of a weighted polarisation map (Smith & Zaldarriaga 2007).
+"""Pure E and B modes of a weighted polarisation map (Smith & Zaldarriaga 2007).
 
-They are the harmonics of the weight times the local curl of the polarisation. Integrating by parts
-moves the two derivatives onto the weight, so that no E mode contributes.
+Pure B modes are the harmonics of the weight times the local curl of the polarisation. Integrating
+by parts moves the two derivatives onto the weight, so that no E mode contributes. Pure E modes are
+the same for the divergence, so all spectra share their windows, and a rotation mixes them exactly.
 """
 
 import numpy as np
@@ -39,19 +40,17 @@ class Purifier:
         )
 
     def __call__(self, maps: Reals) -> Complexes:
-        """Pure B coefficients (..., n_alm) of Q and U maps (..., 2, n_pixel)."""
-        pure = np.zeros((*maps.shape[:-2], alm_size(self._lmax)), np.complex64)
+        """Pure E and B coefficients (..., 2, n_alm) of Q and U maps (..., 2, n_pixel)."""
+        pure = np.zeros((*maps.shape[:-1], alm_size(self._lmax)), np.complex64)
         product = np.zeros((2, self._grid.n_pixel), np.float32)
         factors = term_factors(self._lmax)
         for place in np.ndindex(maps.shape[:-2]):
             q, u = maps[place].take(self._pixels, axis=1).astype(np.float32, copy=False)
             (w,), (a, b), (c, d) = self._weight, self._first, self._second
-            # Turning the field by 45 degrees makes B its gradient part, which alone is computed.
-            terms = [(w * u, -w * q), (a * u - b * q, -a * q - b * u), (c * u - d * q,)]
+            terms = [(w * q, w * u), (a * q + b * u, a * u - b * q), (c * q + d * u, c * u - d * q)]
             for spin, rows, factor in zip((2, 1, 0), terms, factors):
                 for target, row in zip(product, rows):
                     target[self._pixels] = row
-                mode = "GRAD_ONLY" if spin else "STANDARD"
-                alm = self._grid.quadrature(product[: len(rows)], spin, self._lmax, mode)
-                pure[place] += scale(alm[0], factor)
+                alm = self._grid.quadrature(product if spin else product[:, None], spin, self._lmax)
+                pure[place] += scale(alm.reshape(2, -1), factor)
         return pure

@@ -56,7 +56,7 @@ class FiducialSimulator:
                 noise = scale(white(n_splits, 2), np.sqrt(n_splits * self.noise.cl[channel]))
                 sigma = sigmas[self.noise.variance_of_channel[channel]]
                 maps = maps + sigma * grid.synthesis(noise, 2)
-            modes.append(purify(maps))
+            modes.append(purify(maps)[:, 1])
         return self.estimator.bandpowers(modes)[0]
 
 

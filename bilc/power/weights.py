@@ -55,7 +55,7 @@ def apodised_weights(profile: Reals, mask: Reals, apodisation_deg: float) -> Pix
     if taper.max() < 0.5:
         raise InputError(
             f"an apodisation of {apodisation_deg:g} degrees leaves almost none of the mask; "
-            "shorten apodisation_deg, or fill the mask's small holes"
+            "shorten apodisation_deg"
         )
     values = taper * regrade(profile, nside) * regrade(mask, nside)
     alm = analyse(values[None] / values.max(), 0, 2 * nside)

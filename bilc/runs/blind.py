@@ -10,6 +10,7 @@ import numpy as np
 from pydantic import NonNegativeInt, model_validator
 
 from bilc.core.cmb import BModeSpectra, fiducial_spectra
+from bilc.core.instrument import CalibrationErrors
 from bilc.core.maps import Maps
 from bilc.ilc.methods import METHODS, MethodSettings, clean
 from bilc.ilc.reduce import require_limits
@@ -20,7 +21,7 @@ from bilc.inference.quadrature import GridPosterior, Likelihood, grid_posterior
 from bilc.io.cache import cached
 from bilc.io.store import load_arrays, save_arrays
 from bilc.runs.run_file import PluginSettings, Run
-from bilc.runs.sources import MapSource
+from bilc.runs.sources import MapSource, with_errors
 from bilc.runs.theory import TheorySettings, load_templates
 from bilc.support.errors import InputError, naming
 from bilc.support.fingerprint import fingerprint
@@ -36,6 +37,7 @@ class BlindSettings(MethodSettings, MapSource):
 
     plugin = "BayesianILC"
     seed: NonNegativeInt = 0
+    calibration: bool | CalibrationErrors = True
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -48,7 +50,8 @@ class BlindSettings(MethodSettings, MapSource):
 
     def maps(self) -> Maps:
         own = self.method in METHODS  # another package may take maps that bilc could not
-        return self.read(partial(require_limits, lmax=self.lmax) if own else None)
+        maps = self.read(partial(require_limits, lmax=self.lmax) if own else None)
+        return with_errors(maps, self.calibration)
 
 
 class StoredSamples(PluginSettings):
@@ -60,7 +63,8 @@ def sample(settings: BlindSettings, maps: Maps) -> GibbsSamples:
     realisation = settings.simulation.realisation if settings.simulation else 0
     rng = Streams(settings.seed, realisation)("gibbs")
     with naming(settings.observation):
-        return clean(maps, rng=rng, **settings.model_dump(include=set(MethodSettings.model_fields)))
+        options = settings.model_dump(include=set(MethodSettings.model_fields))
+        return clean(maps, rng=rng, calibration=settings.calibration is not False, **options)
 
 
 def gibbs_samples(settings: BlindSettings) -> GibbsSamples:

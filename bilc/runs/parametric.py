@@ -1,5 +1,6 @@
 """From the options of `CrossSpectra` to a likelihood and its priors, or to a forecast."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from bilc.parametric.fisher import sigma_r
 from bilc.parametric.goodness import require_good_fit
 from bilc.parametric.likelihood import GaussianLikelihood, HamimecheLewisLikelihood
 from bilc.runs.run_file import Run
+from bilc.runs.sources import stated_errors
 from bilc.runs.spectra import measured_spectra
 from bilc.runs.spectra_settings import CrossSpectraSettings
 from bilc.runs.theory import TheorySettings, load_templates
@@ -34,7 +36,7 @@ def default_parameters(moments: bool) -> dict[str, Any]:
 
 
 def build_likelihood(settings: CrossSpectraSettings) -> GaussianLikelihood:
-    """Raises `UntrustworthyError` if the model does not fit."""
+    """Raises `UntrustworthyError` if the data are not as described."""
 
     def compute() -> GaussianLikelihood:
         measured = _stored(settings) if settings.data else measured_spectra(settings)
@@ -56,20 +58,21 @@ def _stored(settings: CrossSpectraSettings) -> Measurement:
 
 def likelihood_of(measured: Measurement, settings: CrossSpectraSettings) -> GaussianLikelihood:
     cut = measured.select(settings.bands, settings.lmin, settings.lmax)
+    errors, options = stated_errors(settings.calibration), (settings.moments, *settings.treatment)
+    data = replace(cut.data, channels=tuple(replace(one, **errors) for one in cut.data.channels))
     if settings.likelihood_form == "gaussian":
-        likelihood = GaussianLikelihood(cut.data, settings.moments)
-    else:
-        likelihood = HamimecheLewisLikelihood(cut.data, cut.noise, cut.fiducial, settings.moments)
-    if settings.check_fit:
-        require_good_fit(likelihood)
-    return likelihood
+        return GaussianLikelihood(data, *options)
+    return HamimecheLewisLikelihood(data, cut.noise, cut.fiducial, *options)
 
 
-def run_problem(run: Run, likelihood: GaussianLikelihood) -> Problem:
-    """The posterior that cobaya would sample for `run`."""
+def run_problem(run: Run, likelihood: GaussianLikelihood, check_fit: bool = True) -> Problem:
+    """The posterior that cobaya would sample for `run`, unless `check_fit` refuses it."""
     priors = run.priors(default_parameters(likelihood.model.moments))
     cmb = load_templates(run.settings(TheorySettings), likelihood.lmax)
-    return Problem(likelihood, cmb, priors.sampled, priors.fixed)
+    problem = Problem(likelihood, cmb, priors.sampled, priors.fixed)
+    if check_fit:
+        require_good_fit(likelihood, problem)
+    return problem
 
 
 def spectra_posterior(
@@ -84,11 +87,9 @@ def spectra_posterior(
     Each keyword is an entry of cobaya's `params`: a number, or such as `{"prior": [0, 1]}`.
     Unless they say otherwise, r is flat from -1 to 1 and A_lens from 0 to 2.
     """
-    if check_fit:
-        require_good_fit(likelihood)
     params = {"r": {"prior": [-1, 1]}, "A_lens": {"prior": [0, 2]}} | priors
     run = Run({"theory": {TheorySettings.plugin: None}, "params": params})
-    return sample_posterior(run_problem(run, likelihood), rng=rng)
+    return sample_posterior(run_problem(run, likelihood, check_fit), rng=rng)
 
 
 def forecast(

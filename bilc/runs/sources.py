@@ -1,8 +1,10 @@
 """Where a route's maps come from."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, Self
 
+from bilc.core.instrument import CalibrationErrors
 from bilc.core.maps import Maps
 from bilc.io.observation import observation_fingerprint, read_observation
 from bilc.runs.run_file import PluginSettings
@@ -42,3 +44,13 @@ class MapSource(PluginSettings):
 
     def fingerprint(self) -> str:
         return fingerprint(super().fingerprint(), self.content())
+
+
+def stated_errors(calibration: object) -> dict[str, Any]:
+    """Those that a run's `calibration` gives for all channels, as fields of `Channel`."""
+    return calibration.stated_errors() if isinstance(calibration, CalibrationErrors) else {}
+
+
+def with_errors(maps: Maps, calibration: object) -> Maps:
+    errors = stated_errors(calibration)
+    return maps.each(lambda item: replace(item, channel=replace(item.channel, **errors)))

@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, NonNegativeFloat, model_validator
 
+from bilc.core.bandpowers import band_places
+from bilc.core.instrument import CalibrationErrors
 from bilc.core.lensing_cuts import DEFAULT_LMAX
 from bilc.core.maps import Maps
 from bilc.io.dataset import Release, is_dataset
@@ -13,7 +15,7 @@ from bilc.io.observation import channel_count
 from bilc.io.template_file import TemplateFiles, with_template
 from bilc.power.settings import SpectraSettings
 from bilc.power.survey import require_resolution
-from bilc.runs.sources import MapSource
+from bilc.runs.sources import MapSource, with_errors
 from bilc.runs.template import simulated_template
 from bilc.simulation.settings import DelensingSettings
 from bilc.simulation.survey import Simulation
@@ -33,6 +35,7 @@ class CrossSpectraSettings(MapSource):
     spectra: Annotated[SpectraSettings | None, BeforeValidator(lambda block: block or None)] = None
     form: Literal["gaussian", "hl"] | None = None
     moments: bool = True
+    calibration: bool | CalibrationErrors | None = None
     check_fit: bool = True
     bands: tuple[str, ...] | None = None
     lmin: NonNegativeFloat | None = None
@@ -74,6 +77,12 @@ class CrossSpectraSettings(MapSource):
     def likelihood_form(self) -> str:
         return self.form or (release.form if (release := self.release) else "gaussian")
 
+    @property
+    def treatment(self) -> tuple[bool, bool]:
+        """Whether the instrument is uncertain, and whether the data are tested."""
+        uncertain = not self.release if self.calibration is None else self.calibration is not False
+        return uncertain, self.check_fit
+
     def content(self) -> Any:
         return release.content() if (release := self.release) else super().content()
 
@@ -91,7 +100,13 @@ class CrossSpectraSettings(MapSource):
         )
 
     def maps(self) -> Maps:
-        """The bands, and the lensing template if there is one."""
+        """The chosen ones of the bands and any lensing template."""
+        maps = self._all_maps()
+        places = band_places([one.name for one in maps.channels], self.bands, "the maps")
+        maps = replace(maps, channel_maps=tuple(maps.channel_maps[i] for i in sorted(places)))
+        return with_errors(maps, self.calibration)
+
+    def _all_maps(self) -> Maps:
         if self.delensing:
             simulator = self.simulator()
             template = simulated_template(self.delensing, simulator.lensed_sky)
@@ -102,4 +117,12 @@ class CrossSpectraSettings(MapSource):
     def maps_fingerprint(self) -> str:
         """A hash of all that decides the measured spectra."""
         simulated = (self.simulation, self.lensing, self.delensing)
-        return fingerprint(self.content(), self.template, simulated, self.estimation)
+        return fingerprint(
+            self.content(),
+            self.template,
+            simulated,
+            self.estimation,
+            self.bands,
+            self.calibration,
+            self.check_fit,
+        )

@@ -20,7 +20,7 @@ from bilc.support.types import Complexes, Reals
 
 def noise_alm(channel: Channel, lmax: int, n_splits: int, streams: Streams) -> Complexes:
     """E and B as (n_splits, 2, n_alm). The splits' mean has the channel's N_l."""
-    cl = n_splits * channel.noise(lmax) * (np.arange(lmax + 1) >= 2)
+    cl = n_splits * channel.noise(lmax) * channel.filtering(lmax) ** 2 * (np.arange(lmax + 1) >= 2)
     names = [f"noise {channel.name} split {split}" for split in range(n_splits)]
     return np.array([polarisation_alm(cl, cl, streams, name) for name in names])
 
@@ -54,7 +54,7 @@ def _maps(item: ChannelMap, sky: Complexes, draw: Callable[[], Complexes] | None
             maps *= np.sqrt(interpolate(inverse_hits(hits), grid))
         if channel.smoothed_to_arcmin is not None:
             noise = noise if maps is None else rings.quadrature(maps, spin, lmax)
-            noise, maps = scale(noise, item.transfer(lmax) / channel.beam(lmax)), None
+            noise, maps = scale(noise, item.smoothing(lmax) / channel.beam(lmax)), None
         if maps is None:  # one transform serves both
             alm = alm + noise
     signal = rings.synthesis(alm, spin)

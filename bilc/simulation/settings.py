@@ -18,6 +18,7 @@ from bilc.core.lensing_cuts import LensingScales
 from bilc.core.presets import DEPTH_FSKY, LENSING_INSTRUMENTS
 from bilc.io.channels import load_instrument
 from bilc.io.fits import frame_code
+from bilc.simulation.defects import DefectSettings
 from bilc.simulation.extrapolated import ExtrapolationFiles
 from bilc.simulation.galaxy import GalaxySettings
 from bilc.simulation.tracers import TRACER_NAMES
@@ -61,6 +62,7 @@ class SimulationSettings(Settings):
     mask: InputFile | None = None
     fsky: Annotated[float, Field(gt=0, le=1)] = 1.0
     frame: Annotated[str, AfterValidator(frame_code)] = "G"
+    defects: DefectSettings = DefectSettings()
 
     @model_validator(mode="before")
     @classmethod
@@ -83,7 +85,11 @@ class SimulationSettings(Settings):
 
     @property
     def lmax(self) -> int:
-        return self.sky_lmax or min(3 * self.nside - 1, MAX_LMAX)
+        return self.sky_lmax or min(3 * self.observed_nside - 1, MAX_LMAX)
+
+    @property
+    def observed_nside(self) -> int:
+        return max(self.defects.degraded_from or 0, self.nside)
 
 
 class DelensingSettings(LensingScales):

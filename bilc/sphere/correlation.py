@@ -63,3 +63,11 @@ class Separations:
 
 def _norm(lmax: int) -> Reals:
     return np.sqrt((2 * np.arange(lmax + 1) + 1) / (4 * np.pi))
+
+
+def scalar_kernel(window_cl: Reals, lmax: int) -> Reals:
+    """sum_L (2L + 1) C_L (l l' L; 0 0 0)^2 / 4 pi, as a matrix in l and l'."""
+    angles = Separations.exact_to(2 * lmax + window_cl.size - 1)
+    legendre = angles.legendre(lmax)
+    weights = angles.correlation(window_cl, 0, 0) * angles.weights / (4 * np.pi)
+    return legendre * weights @ legendre.T

@@ -1,5 +1,7 @@
 """HEALPix masks: their products, their edges and their tapers."""
 
+from collections.abc import Iterable, Sequence
+
 import ducc0
 import numpy as np
 
@@ -57,3 +59,18 @@ def apodise(mask: Array, degrees: float, margin_deg: float = 0.0) -> Reals:
     width, margin = 2 * np.sin(np.radians([degrees, margin_deg]) / 2)
     x = np.clip((chords_to_edge(kept, width + margin) - margin) / width, 0, 1)
     return x - np.sin(2 * np.pi * x) / (2 * np.pi)
+
+
+def without_discs(nside: int, discs: Iterable[Sequence[float]]) -> Bools:
+    """A mask that hides discs, each given by its colatitude, longitude and radius in radians."""
+    pixels, kept = ducc0.healpix.Healpix_Base(nside, "RING"), np.ones(12 * nside**2, bool)
+    for *centre, radius in discs:
+        kept[pixels.ang2pix(np.array([centre]))] = False
+        for start, end in pixels.query_disc(np.array(centre), radius):
+            kept[start:end] = False
+    return kept
+
+
+def eroded(kept: Bools, pixels: float) -> Bools:
+    """Without what lies within this many pixels of an edge."""
+    return kept if kept.all() else np.isinf(chords_to_edge(kept, pixels / nside_of(kept)))

@@ -1,4 +1,4 @@
-"""HEALPix maps to harmonics, and scalar maps from one resolution or frame to another."""
+"""HEALPix maps to harmonics, and maps from one resolution or frame to another."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -64,6 +64,27 @@ def _parents(coarse: int, fine: int) -> tuple[Ints, Ints]:
 def rotate_pixels(values: Array, source: str, target: str) -> Array:
     """A scalar map in another frame, from the nearest pixel, so that zeros stay exact."""
     return values if source == target else values[_origins(nside_of(values), source, target)]
+
+
+def rotate_polarisation(maps: Reals, grid: Grid, source: str, target: str) -> Reals:
+    """(n, 2, n_pixel) maps of Q and U in another frame, on HEALPix pixels that are as fine."""
+    import healpy
+
+    backwards, lmax = healpy.Rotator(coord=[target, source]), 3 * grid.lmax // 2 - 1
+    here = _pixels(grid.nside).pix2ang(np.arange(12 * grid.nside**2)).T
+    there, turn = np.transpose(backwards(*here)), np.exp(-2j * backwards.angle_ref(*here))
+    there[:, 1] %= 2 * np.pi
+    rotated = []
+    for qu in np.asarray(maps, float):
+        alm = grid.quadrature(qu, 2, lmax)
+        for _ in range(3 * grid.is_healpix):
+            alm += grid.quadrature(qu - grid.synthesis(alm, 2), 2, lmax)
+        q, u = ducc0.sht.synthesis_general(
+            alm=alm, spin=2, lmax=lmax, loc=there, epsilon=1e-8, nthreads=0
+        )
+        turned = (q + 1j * u) * turn
+        rotated.append([turned.real, turned.imag])
+    return np.array(rotated, maps.dtype)
 
 
 @lru_cache(maxsize=1)

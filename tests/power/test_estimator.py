@@ -37,7 +37,7 @@ def two_maps(lmax):
 def test_bandpowers_and_windows_match_namaster(weights, bins):
     maps, beams = two_maps(bins.lmax)
     estimator = BandpowerEstimator(weights, bins, beams)
-    values, _ = estimator.bandpowers(list(estimator.pure_b(maps[:, None])))
+    values, _ = estimator.bandpowers(list(estimator.pure(maps)[:, 1:]))
     lensing = estimator.windows @ fiducial_spectra().lensing_bb[: bins.lmax + 1]
     np.testing.assert_allclose(values, NAMASTER_VALUES, rtol=5e-4)  # error bars are about 10%
     np.testing.assert_allclose(lensing, NAMASTER_LENSING, rtol=5e-4)
@@ -54,7 +54,7 @@ def test_pixels_outside_the_mask_are_never_read(weights, bins, hits):
     estimator = BandpowerEstimator(weights, bins, np.ones((1, bins.lmax + 1)))
     maps = np.random.default_rng(0).standard_normal((2, hits.size))
     spoiled = np.where(hits > 0, maps, np.nan)
-    np.testing.assert_array_equal(estimator.pure_b(maps), estimator.pure_b(spoiled))
+    np.testing.assert_array_equal(estimator.pure(maps[None]), estimator.pure(spoiled[None]))
 
 
 def test_the_full_sky_gives_the_binned_spectrum(bins):
@@ -64,7 +64,7 @@ def test_the_full_sky_gives_the_binned_spectrum(bins):
     maps = healpix_grid(128).synthesis(np.array([[0 * b_modes, b_modes]]), 2)
     ell = np.arange(bins.lmax + 1)
     dl = cross_spectra(b_modes[None])[0, 0] * ell * (ell + 1) / (2 * np.pi)
-    values, _ = estimator.bandpowers([estimator.pure_b(maps)])
+    values, _ = estimator.bandpowers([estimator.pure(maps)[:, 1]])
     np.testing.assert_allclose(values[0], dl[32:92].reshape(4, 15).mean(axis=1), rtol=1e-3)
 
 
@@ -104,5 +104,5 @@ def test_the_taper_follows_the_distance_from_the_edge():
 
 def test_a_mask_full_of_holes_is_refused():
     holes = np.random.default_rng(0).random(12 * 64**2) > 0.1
-    with pytest.raises(InputError, match="small holes"):
+    with pytest.raises(InputError, match="leaves almost none"):
         apodised_weights(np.ones(12), holes.astype(float), 10)

@@ -42,7 +42,8 @@ def test_analysis_leaks_little_e_into_b(nside):
 
 @pytest.mark.parametrize("nside", [8, 16, 64, 512])
 def test_pixel_window_matches_healpix(reference_data, nside):
-    wanted = hp.pixwin(nside, pol=True, lmax=2 * nside, datapath=reference_data / "healpix")
+    (path,) = (reference_data / "healpix").rglob(f"pixel_window_n{nside:04d}.fits")
+    wanted = np.array(hp.read_cl(path))[:, : 2 * nside + 1]
     for spin, window in zip((0, 2), wanted):
         assert np.allclose(pixel_window(nside, 2 * nside, spin)[2:], window[2:], rtol=1e-3)
 

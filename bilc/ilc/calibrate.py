@@ -1,0 +1,124 @@
+"""The blind route's modes, corrected for what they show of the instrument and of the maps."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bilc.calibration.description import redescribed
+from bilc.calibration.measure import NOISE_ERROR, beam_slopes, calibrate
+from bilc.calibration.report import Report
+from bilc.calibration.weighting import EdgeWatch
+from bilc.core.channel_spectra import ChannelSpectra, rotation
+from bilc.core.cmb import fiducial_spectra
+from bilc.core.maps import Maps
+from bilc.holes.sources import MOST_SEARCHES, Source, find_sources, without_sources
+from bilc.ilc.recombine import combine
+from bilc.ilc.reduce import HarmonicData, reduce_maps
+from bilc.ilc.tuning import TUNING
+from bilc.sphere.correlation import scalar_kernel
+from bilc.sphere.grid import healpix_grid, nside_for, nside_of
+from bilc.sphere.harmonics import cross_spectra, from_modes, mode_multipoles, span
+from bilc.sphere.masks import chords_to_edge
+from bilc.sphere.resolution import regrade
+from bilc.support.types import Reals
+
+
+@dataclass(frozen=True, eq=False)
+class Calibrated:
+    """`gain_root` is (n_channel, k): ln(gain) is still uncertain by it times k unit Gaussians."""
+
+    maps: Maps
+    data: HarmonicData
+    report: Report
+    gain_root: Reals
+
+
+def without_bright_sources(
+    maps: Maps, lmax: int, reach: int
+) -> tuple[Maps, HarmonicData, EdgeWatch]:
+    edges = EdgeWatch(maps.mask)
+    sources: list[Source] = []
+    for searches_left in range(MOST_SEARCHES, -1, -1):
+        data = reduce_maps(maps, lmax, reach, edges.load)
+        inner = np.ones(12)
+        if data.mask is not None:  # the edges are full of leaked E modes
+            kept = regrade(data.mask, min(nside_of(data.mask), 64)) == 1
+            inner = 1.0 * np.isinf(chords_to_edge(kept, 8 / data.reach))
+        unit = np.ones(data.noise.shape) * data.measured
+        found = (
+            find_sources(maps.channel_maps, data.modes[:, 1], unit, inner) if inner.any() else []
+        )
+        if not (found and searches_left):
+            break
+        sources += found
+        maps = without_sources(
+            maps, found, min(maps.channel_maps[0].grid.nside, 4 * nside_for(reach))
+        )
+    return maps, replace(data, notes=(*map(str, sources), *data.notes)), edges
+
+
+def channel_spectra(data: HarmonicData) -> ChannelSpectra:
+    """With a bin for each multipole that is measured."""
+    n, ell = len(data.names), np.flatnonzero(data.measured[2:]) + 2
+    total = cross_spectra(from_modes(data.modes.swapaxes(0, 1).reshape(2 * n, -1)))[..., ell]
+    total = np.moveaxis(total, -1, 0).reshape(-1, 2, n, 2, n) / data.fsky
+    cmb = fiducial_spectra()
+    levels = np.array([cmb.lensed_ee, cmb.lensing_bb])[:, : data.reach + 1]
+    if data.mask is not None:
+        last = min(data.transfer.size, 4 * data.reach) - 1
+        alm = healpix_grid(nside_of(data.mask)).quadrature(data.mask[None] * 1.0, 0, last)
+        kernel = scalar_kernel(cross_spectra(alm)[0, 0], last) * (2 * np.arange(last + 1) + 1)
+        seen = data.transfer[: last + 1] ** 2
+        filtered = np.pad(data.filtered, (0, last), "edge")[: last + 1] ** 2
+        levels[0] = (kernel @ (cmb.lensed_ee[: last + 1] * seen * filtered) / seen)[
+            : data.reach + 1
+        ] / data.fsky
+    noise = data.noise[:, ell].T
+    signal = total - noise[:, None, :, None, None] * np.eye(2 * n).reshape(2, n, 2, n)
+    count = (2 * ell + 1) * data.fsky
+    return ChannelSpectra(
+        1.0 * ell, count, signal, noise, levels[:, ell], is_pure=data.mask is None
+    )
+
+
+def calibrated(maps: Maps, data: HarmonicData, calibration: bool, check: bool = True) -> Calibrated:
+    """With `check`, maps that are not as described raise `UntrustworthyError`."""
+    spectra = channel_spectra(data)
+    described, changes = redescribed(maps, spectra, spectra.noise, check)
+    if not calibration:
+        return Calibrated(maps, data, Report(notes=data.notes), np.zeros((len(data.names), 0)))
+    if changes:
+        notes = (*data.notes, *changes)
+        maps, data = described, replace(reduce_maps(described, data.lmax, data.reach), notes=notes)
+    found = calibrate(channel_spectra(data), maps.channels, check=False)
+    gains, beams = np.split(found.mean, 2)
+    responses = np.exp(gains + beams * beam_slopes(maps.channels, np.arange(data.reach + 1.0))).T
+    modes = (
+        rotation(-found.angles[0]) @ data.modes / responses[:, None, mode_multipoles(data.reach)]
+    )
+    data = replace(data, modes=modes, noise=data.noise / responses**2)
+    noise = _noise_errors(data, np.array([one.has_noise_model for one in maps.channels], float))
+    data = replace(data, noise=data.noise * (1 + noise[0, :, None]))
+    report = found.report().with_offsets(noise=noise).with_notes(*data.notes)
+    return Calibrated(maps, data, report, found.root[: gains.size])
+
+
+def _noise_errors(data: HarmonicData, is_stated: Reals) -> Reals:
+    """(2, n): each stated noise power's fractional excess and its error, from the null rows."""
+    combinations, excess = combine(data), np.zeros(is_stated.size)
+    ell = np.arange(data.reach // 2, data.reach + 1)
+    rows = combinations.weights[: combinations.n_null]
+    prior = NOISE_ERROR**2 * (np.diag(is_stated) + np.outer(is_stated, is_stated)) / 2
+    stated, modes = data.noise[:, ell].T, [data.modes[:, 1, span(one, one)] for one in ell.tolist()]
+    spectra = np.array([one @ one.T for one in modes]) / ((2 * ell + 1) * data.fsky)[:, None, None]
+    count = (2 * ell + 1) * data.independent_fraction * data.measured[ell] / 2
+    for _ in range(3):
+        noise = stated * np.maximum(1 + excess, 0.3)
+        precision = rows.T @ np.linalg.inv(rows * noise[:, None] @ rows.T) @ rows
+        surplus = np.einsum("lii->li", precision @ spectra @ precision - precision) * stated
+        information = np.tensordot(count, precision**2 * stated[:, None] * stated[..., None], 1)
+        covariance = prior @ np.linalg.inv(np.eye(len(prior)) + information @ prior)
+        excess = covariance @ (count @ surplus + information @ excess)
+    if np.abs(np.log(np.maximum(1 + excess, 1e-3))).max() > np.log(TUNING.largest_noise_error):
+        excess[:] = 0  # more than an error of calibration, which the checks will name
+    return np.array([excess, np.sqrt(np.abs(np.diag(covariance)))])
