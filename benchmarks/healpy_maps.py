@@ -56,7 +56,12 @@ def _foreground(sky: str, ghz: float, lmax: int) -> Complexes:
     emission = _pysm(sky).get_emission(ghz * pysm3.units.GHz).value * _uk_cmb_per_rj(ghz)
     last = min(lmax, 512)
     alm = hp.map2alm(emission.astype(float), last, iter=0)[1:]
-    return np.array([hp.resize_alm(one, last, last, lmax, lmax) for one in alm])
+    return np.array([_resized(one, lmax) for one in alm])
+
+
+def _resized(alm: Complexes, lmax: int) -> Complexes:
+    last = hp.Alm.getlmax(alm.size)
+    return hp.resize_alm(alm, last, last, lmax, lmax)
 
 
 @cache
@@ -104,8 +109,9 @@ def observe(survey: Survey, defects: Defects, seed: int) -> bilc.Maps:
     ell, cmb = np.arange(lmax + 1), bilc.fiducial_spectra().up_to(max(lmax, 767))
     spectra = (cmb.lensed_ee + survey.r * cmb.tensor_ee, cmb.bb(survey.r))
     rng = np.random.default_rng([seed, 0])
-    sky = [_gaussian(cl[:768] if lmax < 768 else cl, rng) for cl in spectra]
-    sky = np.array([hp.resize_alm(one, max(lmax, 767), max(lmax, 767), lmax, lmax) for one in sky])
+    sky = np.array([_resized(_gaussian(cl[:768], rng), lmax) for cl in spectra])
+    if lmax >= 768:
+        sky += [_gaussian(cl * (ell >= 768), rng) for cl in spectra]
     hits = _hits(survey.nside) if survey.patch else np.ones(12 * survey.nside**2)
     kept = np.ones(lmax + 1)
     if defects.filter:

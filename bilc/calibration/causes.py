@@ -112,7 +112,9 @@ def require_response(
         "a beam whose width is off by {:+.0%}. Check its beam and any smoothing": beam_slopes,
     }
     for factor in (1, 2):
-        shape: Reals = -np.ones(beam_slopes.shape) / (1 + (ell / (factor * max(ell.min(), 10))) ** 3)
+        shape: Reals = -np.ones(beam_slopes.shape) / (
+            1 + (ell / (factor * max(ell.min(), 10))) ** 3
+        )
         shapes[f"a loss of large scales. If it was filtered, {FILTER_ADVICE}" + " " * factor] = (
             shape
         )

@@ -96,7 +96,13 @@ def calibrated(maps: Maps, data: HarmonicData, calibration: bool, check: bool = 
     modes = (
         rotation(-found.angles[0]) @ data.modes / responses[:, None, mode_multipoles(data.reach)]
     )
-    data = replace(data, modes=modes, noise=data.noise / responses**2)
+    data = replace(
+        data,
+        modes=modes,
+        faint_modes=data.faint_modes / np.exp(gains)[:, None, None],
+        noise=data.noise / responses**2,
+        angle_errors=found.angles[1],
+    )
     noise = _noise_errors(data, np.array([one.has_noise_model for one in maps.channels], float))
     data = replace(data, noise=data.noise * (1 + noise[0, :, None]))
     report = found.report().with_offsets(noise=noise).with_notes(*data.notes)

@@ -56,7 +56,8 @@ class FilteredRows:
 
     def noise_power(self, amounts: Reals) -> float:
         """The mean of that covariance's diagonal, near enough and much sooner."""
-        power = np.mean(self._reaching(amounts)[self.geometry.ell] ** 2, axis=0)
+        ell = self.geometry.ell[self.combinations.data.measured[self.geometry.ell]]
+        power = np.mean(self._reaching(amounts)[ell] ** 2, axis=0)
         unit = _mean_diagonal(self.geometry.unit_noise())
         filtered = sum(power[row] * _mean_diagonal(left) for row, left in self.passed.items())
         return float(unit * power[self._unfiltered()].sum() + filtered)

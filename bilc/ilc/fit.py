@@ -15,12 +15,12 @@ from bilc.ilc.recombine import Combinations
 from bilc.ilc.residual import layer_covariance, residual_covariance
 from bilc.ilc.tuning import TUNING
 from bilc.ilc.variance import Expansion, Precision, expand, improve, total
-from bilc.sphere.harmonics import mode_power
+from bilc.sphere.harmonics import mode_power, span
 from bilc.support.errors import UntrustworthyError
 from bilc.support.types import Bools, Reals
 
 TENSOR, LENSING, NOISE, LEAKAGE, LAYER = "tensor", "lensing", "noise", "leakage", "second layer"
-STRAY = "stray"
+STRAY, ANGLES = "stray", "angles"
 _CONVERGED = 0.03  # in ln L
 _MOST_ITERATIONS = 40
 
@@ -35,7 +35,7 @@ class Model:
         (n_row, n_data): the foreground rows. Their `amounts` have flat priors.
     terms
         Covariances by name: tensors (r), lensing (A_lens), noise, leakage if masked, any stray
-        power, and residuals.
+        power, rotated E modes, and residuals.
     residual_rows
         For each residual term, the row of `Combinations` that shaped it.
     precision
@@ -97,6 +97,7 @@ def fit_model(denoised: Denoised, geometry: Geometry, spectra: CMBSpectra) -> Mo
         LENSING: geometry.sky_covariance(spectra.lensing_bb),
         NOISE: filtered.noise(amounts),
         **({} if geometry.leakage is None else {LEAKAGE: geometry.leakage}),
+        **_rotated_e(combinations, geometry, amounts),
         **({STRAY: geometry.sky_covariance(stray)} if stray[2:].any() else {}),
         **{name: residuals[row] for name, row in rows.items()},
     }
@@ -149,13 +150,24 @@ def _expand(
     """As `expand`, with Gaussian priors about 1 on the noise and the leakage."""
     priors = {
         NOISE: _noise_uncertainty(filtered, precision),
-        **dict.fromkeys((LEAKAGE, STRAY), TUNING.leakage_uncertainty),
+        **dict.fromkeys((LEAKAGE, STRAY, ANGLES), TUNING.leakage_uncertainty),
     }
     widths = np.array([priors.get(name, np.inf) for name in terms])
     bare, power_ratio = expand(filtered.data, list(terms.values()), amplitudes, precision)
     pull, stiffness = (1 - amplitudes) / widths**2, np.diag(widths**-2)
     fit = Expansion(amplitudes, bare.gradient + pull, bare.information + stiffness)
     return fit, np.where(np.isinf(widths), power_ratio, 1)
+
+
+def _rotated_e(combinations: Combinations, geometry: Geometry, amounts: Reals) -> dict[str, Reals]:
+    """The B modes that the errors left in the channels' angles make of their E modes."""
+    data = combinations.data
+    if data.angle_errors is None or not data.angle_errors.any():
+        return {}
+    weights = combinations.cleaning_weights(amounts) @ combinations.weights
+    e_modes = geometry.compress(data.modes[:, 0, span(2, geometry.lmax)])
+    turned = 2 * (weights * data.angle_errors)[:, None] * e_modes
+    return {ANGLES: turned.T @ turned}
 
 
 def _residuals(combinations: Combinations, geometry: Geometry) -> dict[int, Reals]:
@@ -173,7 +185,7 @@ def _first_guess(
     denoised: Denoised, amounts: Reals, geometry: Geometry, spectra: CMBSpectra
 ) -> tuple[float, float]:
     """r and the residual's mean power, from the spectrum of the isotropically cleaned map."""
-    ell = np.arange(2, geometry.lmax + 1)
+    ell = np.flatnonzero(denoised.combinations.data.measured[2 : geometry.lmax + 1]) + 2
     known = spectra.lensing_bb[ell] + denoised.noise(amounts)[ell]
     excess = mode_power(denoised.cleaned(amounts)[1])[ell] - known
     if geometry.leakage is not None:  # the spectrum is then mostly leaked E

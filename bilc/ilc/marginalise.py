@@ -22,7 +22,7 @@ class CoupledModes:
     Attributes
     ----------
     reference
-        The best-fitting C_l.
+        The best-fitting C_l, or the noise where a filter has left nothing else.
     """
 
     reference: Reals
@@ -38,9 +38,11 @@ class CoupledModes:
         return ell_of(2, self.lmax)
 
 
-def coupled_modes(model: Model, spectra: CMBSpectra) -> CoupledModes:
+def coupled_modes(model: Model, denoised: Denoised, spectra: CMBSpectra) -> CoupledModes:
     geometry, fitted = model.geometry, model.cmb_bb(spectra)
     reference = np.maximum(fitted, _FAINTEST_REFERENCE * spectra.lensing_bb)[: geometry.lmax + 1]
+    erased = np.flatnonzero(~denoised.combinations.data.measured[: reference.size])
+    reference[erased] = denoised.noise(model.amounts)[erased]  # as far as their samples will stray
     others = model.covariance(model.fit.amplitudes * ~model.among(TENSOR, LENSING))
     nuisance = Precision.of(others, model.regressors)
     precision, linear = nuisance.matrix(), nuisance.times(model.data)

@@ -147,7 +147,7 @@ def bayesian_ilc(
     prepared = prepare(maps, lmax, calibration)
     model, denoised, diagnostics = build_model(prepared)
     spectra = fiducial_spectra()
-    coupled = coupled_modes(model, spectra)
+    coupled = coupled_modes(model, denoised, spectra)
     independent = independent_modes(model, denoised, spectra)
     draws = sample_coupled(coupled, chains, steps, rng=rng)
     if lmax > coupled.lmax:

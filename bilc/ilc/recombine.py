@@ -8,8 +8,11 @@ import scipy.linalg
 
 from bilc.ilc.reduce import HarmonicData
 from bilc.ilc.tuning import TUNING
-from bilc.sphere.harmonics import ell_of, mode_multipoles, mode_power, span
+from bilc.sphere.grid import gauss_legendre_grid
+from bilc.sphere.harmonics import ell_of, from_modes, mode_multipoles, mode_power, span
 from bilc.support.types import Ints, Reals
+
+_LAST_COMPLETED = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,17 +68,49 @@ class Combinations:
         return self.noise_factor[ell, :, row].T * noise
 
     def template(self, row: int) -> Reals:
-        """The foreground in a row, as E and B modes with the noise filtered out."""
+        """The foreground in a row with the noise filtered out, as (1, 2, n_mode).
+
+        Where multipoles had to be guessed, a second map stands for the error of that guess.
+        """
         noise = self.data.fsky * np.sum(self.noise_factor[:, row] ** 2, axis=1)
         power = mode_power(self.modes[row]).mean(axis=0)
-        return (
-            self.modes[row]
-            * (1 - noise / np.maximum(power, noise))[mode_multipoles(self.data.reach)]
-        )
+        share = 1 - noise / np.maximum(power, noise)
+        found = self.modes[row] * share[mode_multipoles(self.data.reach)]
+        found += np.tensordot(self.weights[row], self.data.faint_modes, 1)
+        guess = _missing_modes(found, self.data)
+        return np.array([found + guess, guess] if guess.any() else [found])
 
     def cleaning_weights(self, amplitudes: Reals) -> Reals:
         """Over the rows: the CMB map less `amplitudes` times the foreground rows."""
         return np.concatenate([np.zeros(self.n_null), -amplitudes, [1.0]])
+
+
+def _missing_modes(template: Reals, data: HarmonicData) -> Reals:
+    """The multipoles that a filter erased, set so that most of the sky is faint.
+
+    Without them, the Galactic plane would ring over the whole sky.
+    """
+    ell = mode_multipoles(data.reach)
+    erased = ~data.measured[ell] & ~data.faint_modes.any(axis=(0, 1))
+    missing, guess = np.flatnonzero(erased & (ell >= 2) & (ell <= _LAST_COMPLETED)), 0 * template
+    if not missing.size:
+        return guess
+    grid = gauss_legendre_grid(2 * data.reach)
+    units = np.zeros((2, missing.size, 2, span(0, _LAST_COMPLETED).stop))
+    units[[0, 1], :, [0, 1]] = np.eye(units.shape[-1])[missing]
+    basis = grid.synthesis(from_modes(units.reshape(-1, 2, units.shape[-1])), 2)
+    known = grid.synthesis(from_modes(template), 2)
+    area, amounts = np.repeat(grid.pixel_area, grid.nphi.astype(int)), np.zeros(len(basis))
+    for _ in range(20):  # reweighted least squares, for the least mean |P|
+        brightness = np.hypot(*known + np.tensordot(amounts, basis, 1))
+        weighted = (basis * area / (brightness + 0.1 * np.median(brightness))).reshape(
+            len(basis), -1
+        )
+        amounts = -np.linalg.solve(
+            weighted @ basis.reshape(weighted.shape).T, weighted @ known.ravel()
+        )
+    guess[:, missing] = amounts.reshape(2, -1)
+    return guess
 
 
 def combine(data: HarmonicData) -> Combinations:

@@ -22,6 +22,7 @@ from bilc.support.progress import progress
 from bilc.support.types import Bools, Complexes, Reals
 
 _PATTERN_NSIDE = 128
+_FAINTEST_FILTER = 3e-3
 _VAST_NOISE = 10.0  # uK^2, far above any CMB
 
 
@@ -44,12 +45,16 @@ class HarmonicData:
         The channels' typical beam and pixel window, as far as the pixels resolve it.
     measured
         (reach + 1,): False where a filter has left too little. Those modes are 0, with vast noise.
+    faint_modes
+        What `modes` had there, if the filter left enough to show the Galaxy, and otherwise 0.
     filtered
         (reach + 1,): the filter's amplitude that has not been divided out, which is 1 elsewhere.
     stray
         (reach + 1,): the C_l^BB that filters, filled holes and coarse pixels add to the CMB's.
     split_modes
         For each channel, (n_split, 2, n_mode).
+    angle_errors
+        (n_channel,): what is left of them after calibration, in radians.
     """
 
     names: tuple[str, ...]
@@ -60,10 +65,12 @@ class HarmonicData:
     noise_pattern: Reals | None
     transfer: Reals
     measured: Bools
+    faint_modes: Reals
     filtered: Reals
     stray: Reals
     split_modes: list[Reals]
     notes: tuple[str, ...] = ()
+    angle_errors: Reals | None = None
 
     @property
     def reach(self) -> int:
@@ -114,15 +121,20 @@ def reduce_maps(
     transfer[: reach + 1] *= (shares @ divided)[: transfer.size]
     ell = np.arange(reach + 1.0)
     leaks = [one.filter.mixing(ell)[:, 3, 0] if one.filter else 0 * ell for one in maps.channels]
+    modes = np.array([one.mean(axis=0) for one in splits])
+    shown = (
+        (filters.min(axis=0) < weakest) & (filters.min(axis=0) > _FAINTEST_FILTER) & (mask is None)
+    )
     data = HarmonicData(
         tuple(channel.name for channel in maps.channels),
         lmax,
-        np.array([one.mean(axis=0) for one in splits]),
+        modes,
         np.array(noise),
         mask,
         _mean_pattern(patterns, shares, kept),
         transfer,
         filters.min(axis=0) >= weakest,
+        modes * np.where(shown, divided / filters, 0)[:, None, mode_multipoles(reach)],
         shares @ (filters / divided),
         np.maximum(shares @ leaks, 0) * fiducial_spectra().lensed_ee[: reach + 1],
         splits,

@@ -4,6 +4,7 @@ Each is that of a known map times a Gaussian field. Unlike the CMB, such a produ
 where the Galaxy is, which is how the data tell the two apart.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from math import isqrt
@@ -36,7 +37,7 @@ def layer_spectrum(lmax: int) -> Reals:
 
 
 def residual_covariance(template: Reals, lmax: int) -> Reals:
-    """For an SED that varies over the sky: the (2, n_mode) `template` times a scalar field g.
+    """For an SED that varies over the sky: each (2, n_mode) `template` times a scalar field g.
 
     The covariance is of the B modes with 2 <= l <= lmax, and has a mean diagonal of 1.
     """
@@ -48,7 +49,7 @@ def layer_covariance(template: Reals, lmax: int) -> Reals:
     """For a second layer of emission: as bright as `template`, but with angles of its own."""
     tables, qu = _on_grid(template, lmax)
     return _covariance(
-        tables, brightness(qu, tables.grid, tables.template_lmax), tables.layer_field
+        tables, [brightness(qu[0], tables.grid, tables.template_lmax)], tables.layer_field
     )
 
 
@@ -72,12 +73,19 @@ class _Tables:
 
 
 def _on_grid(template: Reals, lmax: int) -> tuple[_Tables, Reals]:
-    template = template[:, : (TUNING.field_lmax + 1) ** 2]
-    tables = _tables(lmax, isqrt(template.shape[1]) - 1)
+    template = np.array(template, ndmin=3)[..., : (TUNING.field_lmax + 1) ** 2]
+    tables = _tables(lmax, isqrt(template.shape[-1]) - 1)
     return tables, tables.grid.synthesis(from_modes(template / np.abs(template).max()), 2)
 
 
-def _covariance(tables: _Tables, known: Reals, field: list[_Family]) -> Reals:
+def _covariance(tables: _Tables, maps: Iterable[Reals], field: list[_Family]) -> Reals:
+    coupling = np.vstack([row for known in maps for row in _coupling(tables, known, field)])
+    covariance = (coupling.T @ coupling).astype(float)
+    covariance[np.diag_indices_from(covariance)] *= 1 + _ROUNDING
+    return covariance / covariance.diagonal().mean()
+
+
+def _coupling(tables: _Tables, known: Reals, field: list[_Family]) -> list[Reals]:
     """Sums around the rings first, which is far quicker than one transform a mode."""
     rings = known.reshape(len(known), tables.grid.theta.size, -1).astype(np.float32)
     waves = np.transpose([wave for wave, _ in field], (1, 2, 0))
@@ -87,10 +95,7 @@ def _covariance(tables: _Tables, known: Reals, field: list[_Family]) -> Reals:
         across = overlap[tables.wave_of_mode]
         across *= tables.b_profiles
         rows.append(profiles.reshape(len(profiles), -1) @ across.reshape(len(across), -1).T)
-    coupling = np.vstack(rows)
-    covariance = (coupling.T @ coupling).astype(float)
-    covariance[np.diag_indices_from(covariance)] *= 1 + _ROUNDING
-    return covariance / covariance.diagonal().mean()
+    return rows
 
 
 @lru_cache(maxsize=2)

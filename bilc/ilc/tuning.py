@@ -34,7 +34,7 @@ class Tuning:
     noiseless_power: float = 100  # over the noise; brighter rows gain too little from a filter
     template_power: float = 10  # rows this far above their noise shape the residual
     least_concentration: float = 0.7  # modes that lie further under the mask hold only leaked E
-    weakest_filter: tuple[float, float] = (0.03, 0.7)  # amplitude worth using: full sky, masked
+    weakest_filter: tuple[float, float] = (0.3, 0.7)  # amplitude worth using: full sky, masked
     largest_filling: float = 0.25  # of the lensing BB; holes that would change more stay masked
     largest_noise_error: float = 1.35  # a factor in power, up to which stated noise is corrected
     noise_uncertainty: float = 0.03

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import softmax
 
+from bilc.inference.ensemble import WALKERS, walk
 from bilc.inference.fit import Problem
 from bilc.inference.posterior import Posterior
 from bilc.inference.proposal import build_proposal
@@ -12,6 +14,8 @@ from bilc.support.types import Reals
 
 _KERNEL = 0.5  # of the posterior's width
 _BATCH = 500
+_LEAST_EFFICIENCY = 0.02
+_CHAIN_EXCESS = 5  # samples of the chains for one independent one
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,31 +36,45 @@ def sample_posterior(
 
 
 def _sample(problem: Problem, rng: np.random.Generator, effective_size: int) -> WeightedSamples:
-    place = problem.names.index("r")
     proposal, r_slope = build_proposal(problem)
+
+    def evaluated(points: Reals) -> tuple[Reals, Reals]:
+        residuals = problem.residuals(points)
+        chi2 = np.nan_to_num(np.einsum("nd,nd->n", residuals, residuals), nan=np.inf)
+        return chi2, np.nan_to_num(residuals @ r_slope)
+
+    def result(points: Reals, weights: Reals, chi2: Reals, pulls: Reals) -> WeightedSamples:
+        r = points[:, problem.names.index("r")]
+        density = r_density(problem, r, weights, pulls, float(r_slope @ r_slope))
+        return WeightedSamples(problem.names, points, weights, *density, chi2)
+
     chunks: list[tuple[Reals, ...]] = []
     waiting: Reals = np.empty((0, len(problem.names)))
     log_ratios: Reals = np.empty(0)
-    for _ in range(max(effective_size // 2, 100)):
+    for _ in range(max(int(effective_size / _LEAST_EFFICIENCY / _BATCH), 40)):
         if len(waiting) < _BATCH:
             waiting, log_ratios = proposal.draw(problem.bounds, rng)
         if not len(waiting):
             continue
-        points, residuals = waiting[:_BATCH], problem.residuals(waiting[:_BATCH])
-        chi2 = np.nan_to_num(np.einsum("nd,nd->n", residuals, residuals), nan=np.inf)
-        log_weights = log_ratios[:_BATCH] + problem.log_prior(points) - chi2 / 2
-        chunks.append((points, log_weights, chi2, np.nan_to_num(residuals @ r_slope)))
+        points = waiting[:_BATCH]
+        chi2, pulls = evaluated(points)
+        chunks.append(
+            (points, log_ratios[:_BATCH] + problem.log_prior(points) - chi2 / 2, chi2, pulls)
+        )
         waiting, log_ratios = waiting[_BATCH:], log_ratios[_BATCH:]
         points, log_weights, chi2, pulls = (np.concatenate(part) for part in zip(*chunks))
-        weights = np.exp(log_weights - log_weights.max())
-        weights /= weights.sum()
+        weights = softmax(log_weights)
         if weights @ weights < 1 / effective_size:
-            density = r_density(problem, points[:, place], weights, pulls, float(r_slope @ r_slope))
-            return WeightedSamples(problem.names, points, weights, *density, chi2)
-    raise UntrustworthyError(
-        "the posterior is too far from Gaussian for importance sampling, as when the best fit "
-        "lies well outside a prior; sample it with cobaya's mcmc"
-    )
+            return result(points, weights, chi2, pulls)
+    if not chunks or np.isfinite(log_weights).sum() < 4 * WALKERS:
+        raise UntrustworthyError(
+            "the posterior is too far from Gaussian for importance sampling, as when the best fit "
+            "lies well outside a prior; sample it with cobaya's mcmc"
+        )
+    # A few draws hold all the weight. Chains that start from the best ones find what they missed.
+    chosen = np.argsort(log_weights + rng.gumbel(size=log_weights.size))[-WALKERS:]
+    points = walk(problem, points[rng.permutation(chosen)], _CHAIN_EXCESS * effective_size, rng)
+    return result(points, np.full(len(points), 1 / len(points)), *evaluated(points))
 
 
 def _kernels(
