@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Iterator
 import healpy as hp
 import numpy as np
 import scipy.linalg
-from scipy.interpolate import CubicSpline
+from scipy.interpolate import CubicSpline, RectBivariateSpline
 from scipy.special import logsumexp
+from scipy.stats import norm
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.maps import Maps
@@ -26,7 +27,8 @@ def exact_summary(maps: Maps, lmax: int, grid: GridPosterior, nodes: int = 9) ->
     The weights are projected out. One eigendecomposition for each A_lens and residual power then
     gives every r, in double precision and with no samples.
     """
-    model, denoised, _ = build_model(prepare(maps, lmax))
+    prepared = prepare(maps, lmax)
+    model, denoised, _ = build_model(prepared)
     spectra = fiducial_spectra()
     free = scipy.linalg.null_space(model.regressors)
     data = model.data @ free
@@ -40,15 +42,20 @@ def exact_summary(maps: Maps, lmax: int, grid: GridPosterior, nodes: int = 9) ->
         for amplitudes in (model.fit.amplitudes * held, model.residual_mixture())
     )
 
+    weights = denoised.combinations.cleaning_weights(model.amounts) @ denoised.combinations.weights
+    power_error = 2 * np.linalg.norm(weights @ prepared.gain_root)
+    scales = np.exp(power_error * norm.ppf(np.arange(0.005, 1, 0.01)))
+    r = np.linspace(*np.sqrt(grid.r[[0, -1]] * scales[[0, -1]]), 99) ** 2
+
     def over_r(a_lens: float, rms: float) -> Reals:
         values, vectors = scipy.linalg.eigh(
             rest + a_lens * terms[LENSING] + rms**2 * residual, terms[TENSOR]
         )
-        variance = values + grid.r[:, None]
+        variance = values + r[:, None]
         return -(np.log(variance) + (data @ vectors) ** 2 / variance).sum(axis=1) / 2
 
     rms = _rms_nodes(lambda rms: over_r(grid.mean("A_lens"), rms).max(), nodes)
-    a_lens = np.linspace(*np.sqrt(grid.a_lens[[0, -1]] + 0.1), nodes) ** 2 - 0.1
+    a_lens = np.linspace(*np.sqrt(grid.a_lens[[0, -1]] * scales[[0, -1]] + 0.1), nodes) ** 2 - 0.1
     coarse = np.array([[over_r(a, x) for x in rms] for a in a_lens])
     edges = np.linspace(*np.sqrt(rms[[0, -1]]), 201)  # the prior is flat in sqrt(rms)
     summed = logsumexp(
@@ -56,9 +63,11 @@ def exact_summary(maps: Maps, lmax: int, grid: GridPosterior, nodes: int = 9) ->
     )
     fine_a = np.linspace(a_lens[0], a_lens[-1], 201)
     values = CubicSpline(np.sqrt(a_lens + 0.1), summed)(np.sqrt(fine_a + 0.1))
-    cl = grid.r[:, None] * spectra.tensor_bb[: lmax + 1]
+    cl = r[:, None] * spectra.tensor_bb[: lmax + 1]
     cl = cl + fine_a[:, None, None] * spectra.lensing_bb[: lmax + 1]
     values += independent_modes(model, denoised, spectra).log_likelihood(cl)
+    exact, allowed = RectBivariateSpline(fine_a, r, values), np.linspace(*grid.a_lens[[0, -1]], 201)
+    values = logsumexp([exact(scale * allowed, scale * grid.r) for scale in scales], axis=0)
     return summarise(grid.r, np.trapezoid(np.exp(values - values.max()), axis=0))
 
 

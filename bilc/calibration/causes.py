@@ -13,7 +13,7 @@ from bilc.support.types import Reals
 
 # Thresholds in chi-square. All tests together stop fewer than 1 in 1000 sound observations.
 _GROSS, _ONE_BAND, _FILTERED = 36, 25, 14
-_GROSS_FACTOR = 1.5
+_GROSS_FACTOR, _ORDINARY = 1.3, 0.03
 _LENIENCY = 1.5  # errors this much larger than stated are no cause to stop
 FILTER_ADVICE = "state the filter with `transfer:`, which `bilc transfer` can measure"
 
@@ -49,18 +49,25 @@ def _require_units(ee: Reals, bb: Reals, mean: Reals, count: float, names: Seque
     """`mean` is the combination with the most E for its B, which no rescaling of a band changes."""
     power = mean @ (ee - bb) @ mean
     gains = (ee - bb) @ mean / np.sqrt(power)
-    gains *= np.sign(np.sum(gains / np.sqrt(np.diag(ee))))
-    # Foregrounds with twice as much E as B add as much as is taken off with the noise.
-    errors = np.hypot(np.sqrt(2 * np.diag(ee) / count), bb @ mean / np.sqrt(power) / 2)
-    allowed = np.clip(gains, 1 / _GROSS_FACTOR, _GROSS_FACTOR)
-    wrong = (gains != allowed) & ((gains - 1) ** 2 > _GROSS * errors**2)
-    if wrong.any():
-        best = np.argmax(np.abs(gains) / errors * wrong)
-        which = ", ".join(np.array(names)[wrong])
+    # Chance alignments with foregrounds and noise, and errors of an ordinary size.
+    covariance = 2 * ee / count + np.diag(np.full(gains.size, _ORDINARY**2))
+    precision = inverse(covariance)
+    gains *= np.sign(np.sum(precision @ gains))  # a spectrum does not tell the common sign
+    excess = gains - 1
+    suspects = np.vstack([np.eye(gains.size), np.ones(gains.size)])
+    information = np.einsum("ki,ij,kj->k", suspects, precision, suspects)
+    sizes = suspects @ precision @ excess / information
+    best = int(np.argmax(sizes**2 * information))
+    evidence, factor = sizes[best] ** 2 * information[best], 1 + sizes[best]
+    if evidence > _GROSS and not 1 / _GROSS_FACTOR < factor < _GROSS_FACTOR:
+        others = excess @ precision @ excess - evidence > gains.size + _GROSS
+        which = f"channel {names[best]}" if best < gains.size else "every channel"
+        # The estimate is linear, so it cannot tell a tiny factor from 0.
+        factor = np.median(gains[suspects[best] > 0]) if abs(factor) < 0.1 else factor
         raise UntrustworthyError(
-            f"the CMB's E modes have {gains[best]:.3g} times their known amplitude in "
-            f"{'every channel' if wrong.all() and wrong.size > 1 else f'channel {which}'}. "
-            + ("Check the sign of Q and U" if gains[best] < 0 else "Check the maps' units")
+            f"the CMB's E modes have {factor:.2g} times their known amplitude in {which}"
+            f"{', and are wrong in others too' * bool(others)}. Check the "
+            + ("sign of Q and U" if factor < -0.5 else "units and the beam")
         )
 
 
@@ -80,6 +87,9 @@ def filter_evidence(groups: Groups, log_window: Reals) -> tuple[float, float]:
     pulls = np.linspace(-4, 4, 17)
     bump = np.exp(TAU_ERROR * pulls[:, None] * np.clip(2 - ell / REIONISATION_LMAX * 2, 0, 1))
     overall = np.exp(0.1 * pulls)[:, None, None, None]  # gains, beams and the pixel window
+    overall = overall * np.clip(
+        np.average(found / spectra.cmb[0], weights=spectra.count * ell), 0.3, 1
+    )
     model = overall * bump[:, None] * filters * spectra.cmb[0] * np.exp(2 * log_window) + np.abs(
         floor
     )

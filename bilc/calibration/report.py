@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from bilc.support.text import aligned
 from bilc.support.types import Array, Reals
 
 # Each quantity's title, and the factor to the title's unit.
@@ -46,10 +47,8 @@ class Report:
         for place, name in enumerate(self.names):
             cells = [self.offsets[key][:, place] * _COLUMNS[key][1] for key in shown]
             rows.append([name, *(f"{a:+.2f} +- {b:.2f}" if b else "-" for a, b in cells)])
-        widths = [max(map(len, column)) for column in zip(*rows)]
-        table = ["  ".join(map(str.rjust, row, widths)) for row in rows]
-        title = ["The instrument, as measured less as stated:"]
-        return "\n".join([*(title + table if shown else []), *self.notes])
+        table = ["The instrument, as measured less as stated:", aligned(rows)]
+        return "\n".join([*(table if shown else []), *self.notes])
 
     def to_arrays(self) -> dict[str, Array]:
         return {

@@ -9,6 +9,7 @@ import numpy as np
 
 from bilc.inference.posterior import Summary
 from bilc.io.store import load_arrays, save_arrays
+from bilc.support.text import aligned
 from bilc.support.types import Array
 
 
@@ -93,6 +94,4 @@ def as_text_table(rows: Sequence[Mapping[str, Any]]) -> str:
         has_error = name in row and name in ("bias_sigmas", "coverage_68")
         return f"{text} +- {row[name + '_error']:.2f}" if has_error else text
 
-    lines = [list(formats), *([cell(row, name) for name in formats] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return aligned([list(formats), *([cell(row, name) for name in formats] for row in rows)])

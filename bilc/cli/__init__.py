@@ -74,6 +74,18 @@ def parser() -> argparse.ArgumentParser:
     added.add_argument("source", type=Path, help="an observation file or a run file")
     output(added, "output/spectra.fits", "SACC file")
 
+    added = command("nulls", "test maps for systematic errors, even if a run refuses them")
+    added.add_argument("source", type=Path, help="an observation file or a run file")
+    output(added, "output/nulls", "folder")
+    pdf(added)
+
+    added = command("transfer", "write simulations for your filter, then measure what it does")
+    added.add_argument("source", type=Path, help="an observation file or a run file")
+    added.add_argument("inputs", type=Path, help="the folder of the unfiltered simulations")
+    added.add_argument("--filtered", type=Path, help="the folder of their filtered copies")
+    added.add_argument("-n", "--count", type=int, default=10, help="simulations (default: 10)")
+    output(added, "output/transfer.npz", "the transfer function")
+
     added = command("template", "build a lensing B-mode template from maps")
     added.add_argument("settings_file", type=Path, help="the maps, tracers and cuts")
     output(added, "output/template.fits", "FITS map")

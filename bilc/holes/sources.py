@@ -20,7 +20,7 @@ MOST_SEARCHES = 3  # a bright source can hide its neighbours from the first
 _THRESHOLD = 24  # the squared polarised flux, over its mean in the surroundings
 _LMIN = 16
 _LEAST_WEIGHT = 0.1
-_BRIGHT_GALAXY = 10  # times the median power of the highest band
+_KNOT = 6  # in an outermost band, over both its usual power and that of the source
 
 
 @dataclass(frozen=True)
@@ -70,28 +70,36 @@ def find_sources(
         alm = from_modes(modes.astype(np.float32))
         return np.sum(grid.synthesis(np.array([0 * alm, alm]), 2) ** 2, axis=0)
 
+    def peak_of(row: int) -> float:
+        return float(signal[row] @ (2 * np.arange(lmax + 1) + 1)) / (8 * np.pi)
+
     local = regrade(weights, grid.nside)
     usable = local > _LEAST_WEIGHT * local.max()
-    power = np.where(usable, power_of(filtered) / (per_jy * np.maximum(local, 1e-30)) ** 2, 0)
+    # Where the weights fall steeply, their derivatives add noise.
+    level = np.maximum(local**2, _surroundings(local**2, np.ones(local.size), lmax))
+    power = np.where(usable, power_of(filtered) / per_jy**2 / level, 0)
     usual = _surroundings(power, usable, lmax)
     candidates = np.flatnonzero(usable & (power > _THRESHOLD * usual))
-    if candidates.size:  # the Galaxy's own knots are not sources
-        dustiest = b_modes[rows[int(np.argmax([band.centre_ghz for band in bands]))]]
-        dust = _surroundings(power_of(dustiest), usable, lmax)
-        candidates = candidates[dust[candidates] < _BRIGHT_GALAXY * np.median(dust[usable])]
+    order, is_knot = np.argsort([band.centre_ghz for band in bands]), np.zeros(power.size, bool)
+    for row in order[[0, -1]] if candidates.size else []:  # the Galaxy's knots are not sources
+        own = power_of(b_modes[rows[row]]) / np.maximum(level, 1e-30)
+        around = regrade(regrade(own, max(nside_for(lmax) // 4, 1)), grid.nside)
+        is_knot |= around > _KNOT * np.maximum(np.median(own[usable]), power * peak_of(row) ** 2)
     base, found = ducc0.healpix.Healpix_Base(grid.nside, "RING"), []
     widths = [np.sqrt(-item.channel.beam_slope(np.array([20.0]))[0] / 416) for item in items]
     while candidates.size:
         peak = candidates[power[candidates].argmax()]
-        flux, significance = np.sqrt(power[peak]), np.sqrt(2 * power[peak] / usual[peak])
+        flux = np.sqrt(power[peak] * level[peak]) / local[peak]
+        significance = np.sqrt(2 * power[peak] / usual[peak])
         # Out to where each band's beam leaves less flux than the noise, and the position's error.
         wings = np.take(widths, rows) * np.sqrt(2 * np.log(np.maximum(significance * each_band, 1)))
         pixel = 1 / min(items[rows[0]].grid.nside, 2 * grid.nside)
         radius = max(wings.max(), 1.2 * pixel) + 6 / (lmax * significance)
         theta, phi = base.pix2ang(np.array([peak]))[0]
-        found.append(
-            Source(theta, phi, min(radius, np.radians(0.4 * WIDEST_HOLE_DEG)), float(flux))
-        )
+        if not is_knot[peak]:
+            found.append(
+                Source(theta, phi, min(radius, np.radians(0.4 * WIDEST_HOLE_DEG)), float(flux))
+            )
         # The B modes of a source spread far around it.
         apart = np.linalg.norm(base.pix2vec(candidates) - base.pix2vec(np.array([peak])), axis=1)
         candidates = candidates[power[candidates] * (apart * lmax / 20) ** 4 > power[peak]]

@@ -81,8 +81,12 @@ def channel_spectra(data: HarmonicData) -> ChannelSpectra:
     )
 
 
-def calibrated(maps: Maps, data: HarmonicData, calibration: bool, check: bool = True) -> Calibrated:
+def calibrated_modes(
+    maps: Maps, data: HarmonicData, edges: EdgeWatch | None, calibration: bool, check: bool = True
+) -> Calibrated:
     """With `check`, maps that are not as described raise `UntrustworthyError`."""
+    if check and edges:
+        edges.require_unweighted()
     spectra = channel_spectra(data)
     described, changes = redescribed(maps, spectra, spectra.noise, check)
     if not calibration:

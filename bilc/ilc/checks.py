@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import chdtr, chdtrc, ndtri
 
 from bilc.calibration.causes import FILTER_ADVICE
+from bilc.calibration.nulls import RESIDUAL, NullTest
 from bilc.core.cmb import CMBSpectra
 from bilc.ilc.denoise_by_scale import Denoised
 from bilc.ilc.fit import LAYER, LENSING, Model
@@ -29,6 +30,34 @@ def check_combinations(combinations: Combinations) -> dict[str, Reals]:
         _check_pooled_noise(combinations)
     null_power = mode_power(combinations.whitened[:n_null, 1])[:, : data.lmax + 1] / data.fsky
     return {"combination_power": combinations.power, "null_power": null_power}
+
+
+def band_residuals(combinations: Combinations) -> list[NullTest]:
+    """What the faintest CMB-free rows show of each band's B modes, against its stated noise."""
+    data, count = combinations.data, max(combinations.n_null, combinations.power.size // 2)
+    if not count:
+        return []
+    ell = np.flatnonzero(data.measured[2:]) + 2
+    rows = combinations.weights[:count]
+    precision = rows.T @ np.linalg.inv(rows * data.noise.T[ell, None] @ rows.T) @ rows
+    power = np.array(
+        [
+            np.sum((matrix @ data.modes[:, 1, span(one, one)]) ** 2, axis=1) / matrix.diagonal()
+            for matrix, one in zip(precision, ell.tolist())
+        ]
+    )
+    starts = np.unique(np.log2(ell).astype(int), return_index=True)[1]  # of the octaves
+    modes = np.add.reduceat(2 * ell + 1, starts)[:, None]
+    ratios, freedom = (
+        np.add.reduceat(power, starts) / modes / data.fsky,
+        modes * data.independent_fraction,
+    )
+    chi2 = np.sum(
+        (np.cbrt(ratios) - 1 + 2 / (9 * freedom)) ** 2 * 4.5 * freedom, axis=0
+    )  # Wilson-Hilferty
+    return [
+        NullTest(RESIDUAL, name, float(one), starts.size) for name, one in zip(data.names, chi2)
+    ]
 
 
 def _scatter(data: HarmonicData, count: float) -> float:

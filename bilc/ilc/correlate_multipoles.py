@@ -21,7 +21,7 @@ from bilc.ilc.tuning import TUNING
 from bilc.support.types import Reals
 
 # A mask makes the marginals a rougher guide, but also makes each point several times cheaper.
-_NODES, _MASKED_NODES = (7, 4), (10, 6)
+_NODES, _MASKED_NODES = (7, 5), (10, 6)
 _RESIDUAL_NODES, _MASKED_RESIDUAL_NODES = (-0.6, 0, 0.6), (-0.95, -0.6, 0, 0.6, 0.95)
 _TABLE = (97, 65)
 _HALF_RANGE = np.array([6.0, 5.0, 4.0])  # in standard deviations

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.maps import Maps
 from bilc.ilc.blackwell_rao import BlackwellRao, fit_marginals
-from bilc.ilc.calibrate import Calibrated, calibrated, without_bright_sources
+from bilc.ilc.calibrate import Calibrated, calibrated_modes, without_bright_sources
 from bilc.ilc.checks import check_combinations, check_model
 from bilc.ilc.correlate_multipoles import measure_coupling
 from bilc.ilc.denoise_by_scale import Denoised, denoise
@@ -103,7 +103,7 @@ def cleaned_b_map(maps: Maps, lmax: int, nside: int | None = None) -> Reals:
     data = reduce_maps(maps, lmax, lmax)
     if data.mask is not None or len(data.names) < 2:
         raise InputError("cleaned_b_map needs several channels over the full sky")
-    denoised = denoise(combine(calibrated(maps, data, calibration=True).data))
+    denoised = denoise(combine(calibrated_modes(maps, data, None, calibration=True).data))
     check_combinations(denoised.combinations)
     modes = denoised.cleaned(denoised.fit_amplitudes(fiducial_spectra().bb(TUNING.starting_r)))[1:]
     return healpix_grid(nside or nside_for(lmax)).synthesis(from_modes(modes), 0)[0]
@@ -117,12 +117,10 @@ def _imported(method: str) -> Callable[..., Any]:
         raise InputError(f"method {method!r} cannot be imported: {error}") from error
 
 
-def prepare(maps: Maps, lmax: int, calibration: bool = True, check: bool = True) -> Calibrated:
-    """From maps to calibrated modes. With `check`, it raises if they are not as described."""
-    maps, data, edges = without_bright_sources(maps, lmax, max(lmax, TUNING.field_lmax))
-    if check:
-        edges.require_unweighted()
-    return calibrated(maps, data, calibration, check)
+def prepare(maps: Maps, lmax: int, calibration: bool = True) -> Calibrated:
+    """From maps to calibrated modes. Raises `UntrustworthyError` if they are not as described."""
+    reduced = without_bright_sources(maps, lmax, max(lmax, TUNING.field_lmax))
+    return calibrated_modes(*reduced, calibration)
 
 
 def build_model(prepared: Calibrated) -> tuple[Model, Denoised, dict[str, Reals]]:

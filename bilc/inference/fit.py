@@ -151,4 +151,6 @@ def starting_ranges(problem: Problem) -> dict[str, tuple[float, float]]:
     problem = problem.with_fixed(slopes)
     best = problem.best_fit()
     errors = ((problem.linearised(best)[1] ** 2).sum(axis=1) + (4 / problem.widths) ** 2) ** -0.5
+    margin = np.minimum(2 * errors, problem.widths / 2)  # or many starts would lie outside a prior
+    best = np.clip(best, problem.bounds[0] + margin, problem.bounds[1] - margin)
     return ranges | dict(zip(problem.names, zip(best.tolist(), errors.tolist())))

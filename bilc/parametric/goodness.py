@@ -3,8 +3,10 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.linalg
 from scipy.special import chdtrc
 
+from bilc.calibration.nulls import RESIDUAL, NullTest
 from bilc.core.components import COMPONENTS
 from bilc.inference.fit import Problem
 from bilc.parametric.likelihood import GaussianLikelihood
@@ -70,3 +72,23 @@ def require_good_fit(likelihood: GaussianLikelihood, problem: Problem) -> None:
             f"more of the Galaxy, {'' if likelihood.model.moments else 'turn on moments, '}"
             "or leave out the outermost bands. `check_fit: false` goes on regardless"
         )
+
+
+def band_residuals(
+    likelihood: GaussianLikelihood, point: dict[str, float], cmb_bb: Reals
+) -> list[NullTest]:
+    """For each channel, the chi-square of its spectra at `point`, given those of the others."""
+    data = likelihood.data
+    assert data.covariance is not None
+    offsets = (data.values - likelihood.bandpowers(point, cmb_bb[None])[0]).ravel()
+    sigma = np.sqrt(data.covariance.diagonal())
+    factor = scipy.linalg.cho_factor(data.covariance / np.outer(sigma, sigma))
+    pulled, found = scipy.linalg.cho_solve(factor, offsets / sigma), []
+    for place, name in enumerate(data.names):
+        own = np.flatnonzero(np.repeat((data.sides == place).any(axis=0), data.ell.size))
+        precision = scipy.linalg.cho_solve(factor, 1.0 * (np.arange(sigma.size)[:, None] == own))[
+            own
+        ]
+        chi2 = pulled[own] @ np.linalg.solve(precision, pulled[own])
+        found.append(NullTest(RESIDUAL, name, float(chi2) / _PATCHINESS, own.size))
+    return found

@@ -103,7 +103,7 @@ def plan_survey(maps: Maps, settings: SpectraSettings, own_weights: Reals | None
         own_weights = closed_mask(own_weights, find_holes(own_weights, holes.nside))
     weights = choose_weights(maps, settings, own_weights)
     transfers = np.array([item.transfer(bins.lmax) for item in maps.channel_maps])
-    estimator = BandpowerEstimator(weights, bins, transfers, _filler(holes, weights))
+    estimator = BandpowerEstimator(weights, bins, transfers, hole_filler(holes, weights))
     _require_resolved_bins(estimator)
     _require_pure(estimator, finest, settings)
     template_cl = template_spectrum(maps, weights.at(weights.nside).clip(0), bins)
@@ -112,7 +112,7 @@ def plan_survey(maps: Maps, settings: SpectraSettings, own_weights: Reals | None
     return Survey(maps.channels, estimator, noise, template_cl, offsets)
 
 
-def _filler(holes: Holes, weights: PixelWeights) -> Filler | None:
+def hole_filler(holes: Holes, weights: PixelWeights) -> Filler | None:
     if not len(holes):
         return None
     local = weights.at(holes.nside).clip(0)

@@ -75,6 +75,17 @@ def run_problem(run: Run, likelihood: GaussianLikelihood, check_fit: bool = True
     return problem
 
 
+def with_default_cmb(run: Run) -> Run:
+    """The run's own sky, with the templates and wide priors on the CMB where it lacks them."""
+    given = run.blocks.get("params") or {}
+    params = {"r": {"prior": [-1, 1]}, "A_lens": {"prior": [0, 2]}}
+    params |= {
+        n: entry for n, entry in given.items() if n in FIDUCIAL or not run.uses("CrossSpectra")
+    }
+    theory = {TheorySettings.plugin: run.entry(TheorySettings.plugin)}
+    return replace(run, blocks={"theory": theory, "params": params})
+
+
 def spectra_posterior(
     likelihood: GaussianLikelihood,
     *,
@@ -87,8 +98,7 @@ def spectra_posterior(
     Each keyword is an entry of cobaya's `params`: a number, or such as `{"prior": [0, 1]}`.
     Unless they say otherwise, r is flat from -1 to 1 and A_lens from 0 to 2.
     """
-    params = {"r": {"prior": [-1, 1]}, "A_lens": {"prior": [0, 2]}} | priors
-    run = Run({"theory": {TheorySettings.plugin: None}, "params": params})
+    run = with_default_cmb(Run({"params": priors}))
     return sample_posterior(run_problem(run, likelihood, check_fit), rng=rng)
 
 

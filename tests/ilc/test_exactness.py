@@ -11,7 +11,7 @@ from bilc.ilc import paper
 from bilc.ilc.fit import LAYER, LEAKAGE, LENSING, NOISE, TENSOR
 from bilc.ilc.gibbs import sample_coupled
 from bilc.ilc.marginalise import CoupledModes
-from bilc.ilc.methods import build_model
+from bilc.ilc.methods import build_model, prepare
 from bilc.ilc.residual import (
     brightness,
     field_spectrum,
@@ -57,7 +57,7 @@ def test_a_clean_map_gives_the_textbook_likelihood_for_any_spectrum(lmax):
     variance = (cl + item.sky_noise(lmax))[:, 2:]
     wanted = -(np.log(variance) + measured[2:] / variance) @ (ell[2:] + 0.5)
     found = bilc.clean(
-        maps, lmax=lmax, method="precleaned", rng=np.random.default_rng(0)
+        maps, lmax=lmax, method="precleaned", calibration=False, rng=np.random.default_rng(0)
     ).likelihood(cl)
     assert np.allclose(found - found[0], wanted - wanted[0], atol=0.05, rtol=0.03)
 
@@ -119,7 +119,7 @@ def test_masked_covariance_describes_masked_simulations():
         )
         item = maps.channel_maps[0]
         if not chi2:
-            model = build_model(bilc.Maps(maps.channel_maps, mask), 16)[0]
+            model = build_model(prepare(bilc.Maps(maps.channel_maps, mask), 16, False))[0]
             inverse = np.linalg.inv(model.covariance(np.where(model.among(TENSOR), 0.01, 1)))
         q, u = item.load()[0] * mask
         alm = hp.almxfl(hp.map2alm([0 * q, q, u], 16, iter=0)[2], 1 / item.transfer(16))
@@ -132,9 +132,9 @@ def test_masked_covariance_describes_masked_simulations():
 def test_a_masked_model_has_the_covariance_and_the_posterior_of_its_definition():
     settings = {"sky": "embedded_varying", "nside": 16, "fsky": 0.7, "hits": "satellite"}
     maps = bilc.simulate_maps(instrument="pico21", r=0.05, seed=2, **settings)
-    model, denoised, _ = build_model(maps, 16)
+    model, denoised, _ = build_model(prepare(maps, 16, False))
     rows = {name: row for name, row in model.residual_rows.items() if name != LAYER}
-    templates = {name: denoised.combinations.template(row) for name, row in rows.items()}
+    templates = {name: denoised.combinations.template(row)[0] for name, row in rows.items()}
     defined = defined_terms(maps, 16, model.geometry.basis, templates)
     found = model.terms | {NOISE: model.geometry.noise}
     assert rows and defined.keys() == {TENSOR, LENSING, NOISE, LEAKAGE, *rows}
@@ -143,9 +143,11 @@ def test_a_masked_model_has_the_covariance_and_the_posterior_of_its_definition()
 
     channel = {"frequency_ghz": 150, "fwhm_arcmin": 60, "depth_uk_arcmin": 10}
     maps = bilc.simulate_maps(instrument=[channel], r=0.05, seed=2, **settings | {"sky": "none"})
-    samples = bilc.clean(maps, lmax=16, method="precleaned", rng=np.random.default_rng(0))
+    samples = bilc.clean(
+        maps, lmax=16, method="precleaned", calibration=False, rng=np.random.default_rng(0)
+    )
     found = bilc.r_posterior(samples.likelihood, a_lens=(1, 1)).summary()
-    wanted = defined_summary(maps, 16, build_model(maps, 16)[0].geometry.basis)
+    wanted = defined_summary(maps, 16, build_model(prepare(maps, 16, False))[0].geometry.basis)
     assert abs(found.peak - wanted.peak) < 0.1 * wanted.sigma
     assert found.sigma == pytest.approx(wanted.sigma, rel=0.1)
 

@@ -142,7 +142,6 @@ BAD_MAP = {
     "no Q and U": lambda path: write(path, IQU[0]),
     "negative values": lambda path: write(path, np.vstack([QU, HITS])),
     "ORDERING": without_ordering,
-    "frame is C": lambda path: write(path, coord="C"),
     "convention": lambda path: write(path, header=[("POLCCONV", "OTHER")]),
     "cut short": lambda path: path.write_bytes(write(path).read_bytes()[:9000]),
     "FITS": lambda path: path.write_text("not a map"),

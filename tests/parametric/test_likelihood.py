@@ -36,8 +36,8 @@ def test_published_codes_give_the_same_chi_square(reference_data, name, stem):
     for case in json.loads((reference_data / name / "chi2.json").read_text()):
         point, moments = case["params"], "B_dust" in case["params"]
         forms = {
-            "chi2": GaussianLikelihood(data, moments),
-            "chi2_hl": HamimecheLewisLikelihood(data, *extra, moments),
+            "chi2": GaussianLikelihood(data, moments, calibration=False),
+            "chi2_hl": HamimecheLewisLikelihood(data, *extra, moments, calibration=False),
         }
         for key in forms.keys() & case.keys():
             found = forms[key].chi2(point, point["r"] * tensor + point["A_lens"] * lensing)
@@ -53,7 +53,7 @@ def test_bk15_gives_its_published_limit(reference_data):
         "epsilon": uniform(-1, 2),
     }
     priors |= {"beta_dust": norm(1.59, 0.11), "beta_sync": norm(-3.1, 0.3)}
-    likelihood = HamimecheLewisLikelihood(data, *extra, moments=False)
+    likelihood = HamimecheLewisLikelihood(data, *extra, moments=False, calibration=False)
     problem = Problem(likelihood, BModeSpectra(*templates), priors, {"A_lens": 1, "T_dust": 19.6})
     samples = sample_posterior(problem, rng=np.random.default_rng(0), effective_size=2500)
     assert samples.summary().limit_95 == pytest.approx(0.074, abs=0.004)
@@ -87,7 +87,9 @@ def test_the_fiducial_fields_have_the_models_spectra():
 
 
 def fisher_sigma(data, sky):
-    problem = gentle_problem(GaussianLikelihood(data, False)).with_fixed({"A_lens": sky["A_lens"]})
+    problem = gentle_problem(GaussianLikelihood(data, False, calibration=False)).with_fixed(
+        {"A_lens": sky["A_lens"]}
+    )
     return problem.covariance(np.array([sky[name] for name in problem.names]))[0, 0] ** 0.5
 
 
@@ -134,7 +136,7 @@ def test_order_of_channels_does_not_matter():
     data, point = ideal_data(FIDUCIAL, 0.6), FIDUCIAL | {"A_dust": 27, "B_dust": 0.2}
     shuffled = data.select(list(np.random.default_rng(0).permutation(data.names)))
     found, expected = (GaussianLikelihood(d).chi2(point, CMB.bb(0.01)) for d in (shuffled, data))
-    assert found == pytest.approx(expected, rel=1e-8)
+    assert found == pytest.approx(expected, rel=1e-5)  # the instrument's fit stops at 1e-6
 
 
 def test_an_impossible_model_has_no_hamimeche_lewis_likelihood():

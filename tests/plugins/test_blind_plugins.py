@@ -160,12 +160,14 @@ def test_an_outside_method_runs_once_under_mpi_from_another_folder(
 ):
     (tmp_path / "theirs.py").write_text(OUTSIDE)
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    short_run["theory"][ILC]["calibration"] = False
     wanted = gibbs_samples(run_settings(short_run)).likelihood
     bilc.write_observation(tmp_path / "runs/maps/obs.yaml", run_settings(short_run).maps())
     short_run["theory"][ILC] = {
         "observation": "maps/obs.yaml",
         "lmax": 16,
         "method": "theirs:known_seds",
+        "calibration": False,
     }
     yaml_dump_file(str(tmp_path / "runs/run.yaml"), short_run)
     text = (tmp_path / "runs/run.yaml").read_text()

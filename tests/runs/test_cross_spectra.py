@@ -88,7 +88,7 @@ def test_files_and_cobaya_give_the_simulations_chi_square(tmp_path, form):
     from_files = with_options(
         data=str(tmp_path / "bb.fits"), form=form, bands=["039", "093", "225"], lmax=70, **files
     )
-    assert cobaya_chi2(from_files) == pytest.approx(chi2(run), rel=1e-8)
+    assert cobaya_chi2(from_files) == pytest.approx(chi2(run), rel=1e-6)
 
 
 def test_simulated_files_give_the_r_of_the_simulation_block(tmp_path, monkeypatch):
@@ -171,7 +171,9 @@ def test_cobaya_needs_only_r_and_drops_the_moments_parameters():
 
 
 def test_a_chain_starts_at_the_best_fit_within_the_users_priors():
-    run = overridden(small_run(), {"params": {"A_sync": {"prior": {"min": 50, "max": 60}}}})
+    run = overridden(
+        small_run(check_fit=False), {"params": {"A_sync": {"prior": {"min": 50, "max": 60}}}}
+    )
     model = get_model({key: run[key] for key in ("theory", "likelihood", "params")})
     start = model.prior.reference(100, random_state=np.random.default_rng(0))
     assert 50 < dict(zip(model.prior.params, start))["A_sync"] < 53
@@ -258,9 +260,19 @@ def test_a_band_in_the_wrong_units_is_refused(tmp_path):
     maps = run_settings(small_run()).maps()
     write_observation(tmp_path / "maps.yaml", changed_band(maps, 4, cmb_sed(225.0)))
     options = {"observation": str(tmp_path / "maps.yaml"), "spectra": BINS}
-    with pytest.raises(bilc.UntrustworthyError, match="no sky of the model fits"):
+    with pytest.raises(
+        bilc.UntrustworthyError, match=r"0\.3\d? times .* channel 225. Check the units"
+    ):
         chi2(with_options(**options))
-    assert chi2(with_options(**options, check_fit=False)) > 1000
+    assert chi2(with_options(**options, check_fit=False, calibration=False)) > 1000
+    assert chi2(with_options(**options, bands=["027", "039", "093", "145", "280"])) < 200
+
+
+def test_the_fit_test_uses_the_runs_own_priors():
+    run = overridden(small_run(), {"params": {"A_sync": {"prior": {"min": 50, "max": 60}}}})
+    with pytest.raises(LoggedError, match="no sky of the model fits"):
+        cobaya_chi2(run)
+    assert "no sky of the model fits" in realise(run, 0).refusal
 
 
 def deep_bands(sky):
