@@ -55,6 +55,7 @@ CASES = {
         "depths stated 7.5% too low": Defects(depth={"all": 0.075}),
         "filter at l = 5, stated": Defects(filter=(5, 8), stated=True),
         "filter at l = 5, unstated": Defects(filter=(5, 8)),
+        "filter that erases l < 5, stated": Defects(filter=(4.5, 60), stated=True),
         "ud_grade from Nside 256": Defects(degraded_from=256),
     },
 }

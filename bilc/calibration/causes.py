@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.linalg
 
-from bilc.calibration.groups import REIONISATION_LMAX, Groups, inverse
-from bilc.calibration.response import TAU_ERROR, Response
+from bilc.calibration.groups import Groups, inverse
+from bilc.calibration.response import TAU_ERROR, Response, reionised_share
 from bilc.core.channel_spectra import ChannelSpectra
 from bilc.support.errors import UntrustworthyError
 from bilc.support.types import Reals
@@ -52,18 +52,19 @@ def _require_units(ee: Reals, bb: Reals, mean: Reals, count: float, names: Seque
     # Chance alignments with foregrounds and noise, and errors of an ordinary size.
     covariance = 2 * ee / count + np.diag(np.full(gains.size, _ORDINARY**2))
     precision = inverse(covariance)
-    gains *= np.sign(np.sum(precision @ gains))  # a spectrum does not tell the common sign
-    excess = gains - 1
+    excess = np.array([gains, -gains]) - 1  # a spectrum does not tell the common sign
     suspects = np.vstack([np.eye(gains.size), np.ones(gains.size)])
     information = np.einsum("ki,ij,kj->k", suspects, precision, suspects)
-    sizes = suspects @ precision @ excess / information
-    best = int(np.argmax(sizes**2 * information))
-    evidence, factor = sizes[best] ** 2 * information[best], 1 + sizes[best]
+    sizes = excess @ precision @ suspects.T / information
+    left = np.sum(excess @ precision * excess, axis=1, keepdims=True) - sizes**2 * information
+    left[sizes[:, -1] < -1, -1] = np.inf
+    sign, best = np.unravel_index(np.argmin(left), left.shape)
+    evidence, factor = sizes[sign, best] ** 2 * information[best], 1 + sizes[sign, best]
     if evidence > _GROSS and not 1 / _GROSS_FACTOR < factor < _GROSS_FACTOR:
-        others = excess @ precision @ excess - evidence > gains.size + _GROSS
-        which = f"channel {names[best]}" if best < gains.size else "every channel"
+        others = left[sign, best] > gains.size + _GROSS
+        which = f"channel {names[int(best)]}" if best < gains.size else "every channel"
         # The estimate is linear, so it cannot tell a tiny factor from 0.
-        factor = np.median(gains[suspects[best] > 0]) if abs(factor) < 0.1 else factor
+        factor = np.median(np.abs(gains)[suspects[best] > 0]) if abs(factor) < 0.1 else factor
         raise UntrustworthyError(
             f"the CMB's E modes have {factor:.2g} times their known amplitude in {which}"
             f"{', and are wrong in others too' * bool(others)}. Check the "
@@ -85,7 +86,7 @@ def filter_evidence(groups: Groups, log_window: Reals) -> tuple[float, float]:
     filters = 1 / (1 + (halves[:, None] / ell) ** np.array([2, 4, 8, 30])[:, None, None])
     filters = np.vstack([np.ones(ell.size), filters.reshape(-1, ell.size)])
     pulls = np.linspace(-4, 4, 17)
-    bump = np.exp(TAU_ERROR * pulls[:, None] * np.clip(2 - ell / REIONISATION_LMAX * 2, 0, 1))
+    bump = np.exp(TAU_ERROR * pulls[:, None] * reionised_share(ell))
     overall = np.exp(0.1 * pulls)[:, None, None, None]  # gains, beams and the pixel window
     overall = overall * np.clip(
         np.average(found / spectra.cmb[0], weights=spectra.count * ell), 0.3, 1

@@ -40,6 +40,11 @@ class Response:
         return np.array([self.change(shapes * one) for one in np.eye(shapes.shape[1])])
 
 
+def reionised_share(ell: Reals) -> Reals:
+    """Roughly, the share of EE that depends on tau."""
+    return np.clip(2 - 2 * ell / REIONISATION_LMAX, 0, 1)
+
+
 def measure_response(groups: Groups) -> Response:
     spectra, weights = groups.spectra, groups.weights[..., None]
     with_e, with_b = (groups.ee @ weights)[..., 0], (groups.bb @ weights)[..., 0]
@@ -59,10 +64,10 @@ def measure_response(groups: Groups) -> Response:
             (groups.bb, with_b, groups.cleaned(groups.bb)),
         )
     ]
-    low = groups.mean(1.0 * (spectra.ell <= REIONISATION_LMAX))[:, None]
-    loose = [own, common, *np.broadcast_arrays(COSMOLOGY_ERROR, TAU_ERROR * low, own)[:2]]
+    low = groups.mean(reionised_share(spectra.ell))[:, None]
+    loose = [own / 2, common / 2, *np.broadcast_arrays(COSMOLOGY_ERROR, TAU_ERROR * low, own)[:2]]
     shared = np.reshape(loose, (len(loose), -1))
     # Each group's foregrounds may have their own ratio of E to B.
-    local = own[:, None] * own[..., None] / 4 + common[:, None] * common[..., None] / 4
+    local = own[:, None] * own[..., None] / 8 + common[:, None] * common[..., None] / 8
     covariance = scipy.linalg.block_diag(*(sum(blocks) + local)) + shared.T @ shared
     return Response(groups, excess, covariance)

@@ -17,7 +17,12 @@ from bilc.ilc.reduce import HarmonicData, reduce_maps
 from bilc.ilc.tuning import TUNING
 from bilc.sphere.correlation import scalar_kernel
 from bilc.sphere.grid import healpix_grid, nside_for, nside_of
-from bilc.sphere.harmonics import cross_spectra, from_modes, mode_multipoles, span
+from bilc.sphere.harmonics import (
+    cross_spectra,
+    from_modes,
+    mode_multipoles,
+    span,
+)
 from bilc.sphere.masks import chords_to_edge
 from bilc.sphere.resolution import regrade
 from bilc.support.types import Reals

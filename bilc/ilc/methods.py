@@ -12,6 +12,7 @@ from bilc.core.cmb import fiducial_spectra
 from bilc.core.maps import Maps
 from bilc.ilc.blackwell_rao import BlackwellRao, fit_marginals
 from bilc.ilc.calibrate import Calibrated, calibrated_modes, without_bright_sources
+from bilc.ilc.check_aliasing import check_aliasing
 from bilc.ilc.checks import check_combinations, check_model
 from bilc.ilc.correlate_multipoles import measure_coupling
 from bilc.ilc.denoise_by_scale import Denoised, denoise
@@ -127,6 +128,7 @@ def build_model(prepared: Calibrated) -> tuple[Model, Denoised, dict[str, Reals]
     """Fit the model, and test it. Raises `UntrustworthyError` if the data contradict it."""
     data, lmax, spectra = prepared.data, prepared.data.lmax, fiducial_spectra()
     denoised = denoise(combine(data))
+    check_aliasing(prepared.maps, denoised)
     diagnostics = check_combinations(denoised.combinations)
     joint = min(lmax, TUNING.coupled_lmax) if data.mask is None else lmax
     model = fit_model(denoised, geometry_of(data, joint, spectra.lensed_ee), spectra)

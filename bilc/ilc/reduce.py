@@ -50,7 +50,7 @@ class HarmonicData:
     filtered
         (reach + 1,): the filter's amplitude that has not been divided out, which is 1 elsewhere.
     stray
-        (reach + 1,): the C_l^BB that filters, filled holes and coarse pixels add to the CMB's.
+        (reach + 1,): the C_l^BB that filters and filled holes add to the CMB's.
     split_modes
         For each channel, (n_split, 2, n_mode).
     angle_errors
