@@ -1,17 +1,24 @@
 """The B modes that coarse pixels make out of the E modes that are too fine for them."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.instrument import Kind
-from bilc.core.maps import ChannelMap
+from bilc.core.maps import ChannelMap, Maps
 from bilc.support.errors import UntrustworthyError
 from bilc.support.types import Reals
 
 _WAVES = [(a, b) for a in range(-2, 3) for b in range(-2, 3) if a or b]
 _EVIDENCE = 16  # in chi-square
+_ADVICE = (
+    "Pixels wider than the beam turn fine E modes into B, as in maps reduced with ud_grade. Use "
+    "the finer maps, or reduce them in harmonic space"
+)
+_OVERWHELMING = 5  # times the lensing BB
 _LEAST_SHARE = 0.2  # maps hold all of it or none, as they were binned or synthesised
 
 
@@ -40,6 +47,18 @@ def aliased_amplitude(item: ChannelMap, lmax: int) -> Reals:
     return np.sqrt((power * window**2 * in_b).sum(axis=0).mean(axis=1)) / item.smoothing(lmax)
 
 
+@contextmanager
+def suspecting_aliasing(maps: Maps, lmax: int) -> Iterator[None]:
+    """Name it in any refusal of maps so coarse that it would upset all other tests."""
+    try:
+        yield
+    except UntrustworthyError as error:
+        aliased = np.median([aliased_amplitude(item, lmax)[-1] ** 2 for item in maps.channel_maps])
+        if _ADVICE in str(error) or aliased < _OVERWHELMING * fiducial_spectra().lensing_bb[lmax]:
+            raise
+        raise UntrustworthyError(f"{error}. The cause may also be aliasing. {_ADVICE}") from None
+
+
 def require_no_aliasing(power: Reals, count: Reals, noise: Reals, aliased: Reals) -> None:
     """Refuse a cleaned B spectrum that holds the spectrum `aliased`.
 
@@ -65,6 +84,5 @@ def require_no_aliasing(power: Reals, count: Reals, noise: Reals, aliased: Reals
         excess = amounts[0] * aliased[used[-1]] / cmb.lensing_bb[used[-1]]
         raise UntrustworthyError(
             f"the B power rises towards the pixel scale, to {excess:.2g} times that of lensing at "
-            f"l = {used[-1]}. This is aliasing: pixels wider than the beam turn fine E modes into "
-            "B, as in maps reduced with ud_grade. Use the finer maps, or reduce them in harmonic space"
+            f"l = {used[-1]}. This is aliasing. {_ADVICE}"
         )

@@ -16,7 +16,7 @@ from bilc.support.errors import UntrustworthyError
 from bilc.support.types import Reals
 
 NOISE_ERROR = 0.1  # of a stated noise power
-_OTHER_WINDOW = 6  # in chi-square: odds of 20 to 1 that `pixel_window` is stated rightly
+_OTHER_WINDOW = 4  # in chi-square: odds of 7 to 1 that `pixel_window` is stated rightly
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +103,7 @@ def calibrate(
         priors = np.vstack(list(map(response.changes, shapes))) * widths[:, None]
         precision = inverse(response.covariance + priors.T @ priors)
         excess, other_window = response.excess.ravel(), False
-        other = excess - np.expm1(response.change(window_change[:, places]))
+        other = excess - response.change(window_change[:, places])
         if excess @ precision @ excess > other @ precision @ other + _OTHER_WINDOW:
             excess, other_window = other, True
         if check:

@@ -18,7 +18,7 @@ TAU_ERROR = 0.25  # of the same, at the reionisation bump
 
 @dataclass(frozen=True, eq=False)
 class Response:
-    """Measured responses less 1, and their covariance with the instrument as stated.
+    """The logarithms of the measured responses, and their covariance with the instrument as stated.
 
     Attributes
     ----------
@@ -64,6 +64,14 @@ def measure_response(groups: Groups) -> Response:
             (groups.bb, with_b, groups.cleaned(groups.bb)),
         )
     ]
+    # As a logarithm, the cleaned mean's level has an error that does not depend on itself.
+    level = np.maximum(1 + np.sum(groups.weights * excess, axis=1, keepdims=True), 0.2)
+    excess = np.log(level) + 1 / groups.count[:, None] + (1 + excess) / level - 1
+    own, common, blocks = (
+        own / level,
+        common / level,
+        [one / level[..., None] ** 2 for one in blocks],
+    )
     low = groups.mean(reionised_share(spectra.ell))[:, None]
     loose = [own / 2, common / 2, *np.broadcast_arrays(COSMOLOGY_ERROR, TAU_ERROR * low, own)[:2]]
     shared = np.reshape(loose, (len(loose), -1))

@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import Field, model_validator
 from threadpoolctl import threadpool_limits
 
+from bilc.calibration.aliasing import suspecting_aliasing
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.maps import Maps
 from bilc.ilc.blackwell_rao import BlackwellRao, fit_marginals
@@ -92,7 +93,7 @@ def clean(
 
         return noise_subtracted_ilc(maps, lmax, rng=rng, **lengths)
     # These matrices are too small to gain from threads, which stall badly on a busy machine.
-    with threadpool_limits(1):
+    with threadpool_limits(1), suspecting_aliasing(maps, lmax):
         return bayesian_ilc(maps, lmax, calibration, rng=rng, **lengths)
 
 
