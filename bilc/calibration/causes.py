@@ -137,7 +137,9 @@ def require_response(
             information = change @ precision @ change + 1e-30
             size = change @ precision @ response.excess.ravel() / information
             if size > 0 or "filtered" not in cause:
-                trials.append((size**2 * information, cause.format(np.expm1(size)).strip(), name))
+                trials.append(
+                    (size**2 * information, cause.format(np.expm1(min(size, 20))).strip(), name)
+                )
     evidence, cause, name = max(trials, key=lambda trial: trial[0])
     if evidence > _ONE_BAND:
         which = f"channel {name}" if name else "every channel"

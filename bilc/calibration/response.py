@@ -56,14 +56,14 @@ def measure_response(groups: Groups) -> Response:
     own = beyond - common
     excess = with_e - with_b + lensing - 1 - own - (0.5 if spectra.is_pure else -2) * common
 
-    blocks = [
-        (matrix * power[:, None, None] + cross[:, None] * cross[..., None])
-        / groups.count[:, None, None]
-        for matrix, cross, power in (
-            (groups.ee, with_e, groups.cleaned(groups.ee)),
-            (groups.bb, with_b, groups.cleaned(groups.bb)),
+    # The mean's own scatter is common to all channels. Given the measured direction in its place,
+    # a fit would use the other channels to cancel some of the CMB.
+    blocks = []
+    for matrix in (groups.ee, groups.bb):
+        cross, power = matrix @ weights, groups.cleaned(matrix)[:, None, None]
+        blocks.append(
+            (matrix * power - cross * cross.mT + 2 * power**2) / groups.count[:, None, None]
         )
-    ]
     # As a logarithm, the cleaned mean's level has an error that does not depend on itself.
     level = np.maximum(1 + np.sum(groups.weights * excess, axis=1, keepdims=True), 0.2)
     excess = np.log(level) + 1 / groups.count[:, None] + (1 + excess) / level - 1

@@ -8,18 +8,15 @@ from bilc.calibration.description import redescribed
 from bilc.calibration.measure import NOISE_ERROR, beam_slopes, calibrate
 from bilc.calibration.report import Report
 from bilc.calibration.weighting import EdgeWatch
-from bilc.core.channel_spectra import ChannelSpectra, rotation
-from bilc.core.cmb import fiducial_spectra
+from bilc.core.channel_spectra import rotation
 from bilc.core.maps import Maps
 from bilc.holes.sources import MOST_SEARCHES, Source, find_sources, without_sources
+from bilc.ilc.e_spectra import channel_spectra
 from bilc.ilc.recombine import combine
 from bilc.ilc.reduce import HarmonicData, reduce_maps
 from bilc.ilc.tuning import TUNING
-from bilc.sphere.correlation import scalar_kernel
-from bilc.sphere.grid import healpix_grid, nside_for, nside_of
+from bilc.sphere.grid import nside_for, nside_of
 from bilc.sphere.harmonics import (
-    cross_spectra,
-    from_modes,
     mode_multipoles,
     span,
 )
@@ -60,30 +57,6 @@ def without_bright_sources(
             maps, found, min(maps.channel_maps[0].grid.nside, 4 * nside_for(reach))
         )
     return maps, replace(data, notes=(*map(str, sources), *data.notes)), edges
-
-
-def channel_spectra(data: HarmonicData) -> ChannelSpectra:
-    """With a bin for each multipole that is measured."""
-    n, ell = len(data.names), np.flatnonzero(data.measured[2:]) + 2
-    total = cross_spectra(from_modes(data.modes.swapaxes(0, 1).reshape(2 * n, -1)))[..., ell]
-    total = np.moveaxis(total, -1, 0).reshape(-1, 2, n, 2, n) / data.fsky
-    cmb = fiducial_spectra()
-    levels = np.array([cmb.lensed_ee, cmb.lensing_bb])[:, : data.reach + 1]
-    if data.mask is not None:
-        last = min(data.transfer.size, 4 * data.reach) - 1
-        alm = healpix_grid(nside_of(data.mask)).quadrature(data.mask[None] * 1.0, 0, last)
-        kernel = scalar_kernel(cross_spectra(alm)[0, 0], last) * (2 * np.arange(last + 1) + 1)
-        seen = data.transfer[: last + 1] ** 2
-        filtered = np.pad(data.filtered, (0, last), "edge")[: last + 1] ** 2
-        levels[0] = (kernel @ (cmb.lensed_ee[: last + 1] * seen * filtered) / seen)[
-            : data.reach + 1
-        ] / data.fsky
-    noise = data.noise[:, ell].T
-    signal = total - noise[:, None, :, None, None] * np.eye(2 * n).reshape(2, n, 2, n)
-    count = (2 * ell + 1) * data.fsky
-    return ChannelSpectra(
-        1.0 * ell, count, signal, noise, levels[:, ell], is_pure=data.mask is None
-    )
 
 
 def calibrated_modes(
