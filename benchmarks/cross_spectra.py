@@ -88,10 +88,13 @@ def _spectra_row(sky: CrossSpectraSettings) -> Row:
 
     def estimate() -> None:
         estimator = fresh()
-        estimator.bandpowers(list(estimator.pure(maps)[:, 1:]))
+        estimator.spectra(list(estimator.pure(maps)[:, None]))
         assert estimator.windows.any()
 
-    work, seconds = "28 purified spectra and their windows, Nside 512", cpu_seconds(estimate, 2)
+    work, seconds = (
+        "EE, EB and BB of 28 pairs, purified, and their windows, Nside 512",
+        cpu_seconds(estimate, 2),
+    )
     if "NAMASTER_PYTHON" not in os.environ:
         return Row(work, seconds)
     peer = float(namaster(maps, mask, fresh(), iterations=0)["seconds"])

@@ -9,6 +9,7 @@ likelihood:
     noise: $BILC_REFERENCE_DATA/bk15/bk15_noise.fits
     fiducial: $BILC_REFERENCE_DATA/bk15/bk15_fiducial.fits
     moments: false
+    calibration: false
 params:
   r: {prior: {min: 0, max: 0.5}}
   A_dust: {prior: {min: 0, max: 15}}

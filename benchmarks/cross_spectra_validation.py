@@ -51,13 +51,21 @@ def against_namaster() -> Table:
         estimator, (maps, mask) = planned(sky).estimator, full_maps(sky)
         cl, expected, covariance = _fiducial(planned(sky))
         sigma = np.sqrt(np.diag(covariance)).reshape(expected.shape)
-        ours, _ = estimator.bandpowers(list(estimator.pure(maps)[:, 1:]))
+        signal, _ = estimator.spectra(list(estimator.pure(maps)[:, None]))
+        a, b = pairs(len(maps))
+        ours = signal[:, :, a, :, b].reshape(a.size, -1, 4).mT  # EE, EB, BE and BB
+        autos = np.einsum("bxixi->ixb", signal)
+        scale = np.sqrt(np.abs(autos[a, :, None] * autos[b, None])).reshape(ours.shape)
         theirs, kept = namaster(maps, mask, estimator, iterations=3), estimator.bins.kept
         windows = np.abs(theirs["windows"][:, kept] - estimator.windows)
+        differences, bands = np.abs(theirs["values"][..., kept] - ours), b < len(maps) - 1
+        errors = scale / np.sqrt(planned(sky).mode_count())
         table.append(
             {
                 "weights": weights,
-                "bandpowers": np.max(np.abs(theirs["values"][:, kept] - ours) / sigma),
+                "bandpowers": np.max(differences[:, 3] / sigma),
+                "EE": np.max(differences[bands, 0] / errors[bands, 0]),
+                "EB": np.max(differences[bands, 1:3] / errors[bands, 1:3]),
                 "windows": np.max(np.einsum("pbl,pl->pb", windows, np.abs(cl)) / sigma),
                 "E leakage / lensing BB": estimator.leakage(
                     nside_of(mask), rng=np.random.default_rng(0)
@@ -98,9 +106,9 @@ def covariance() -> Table:
         keys = pair_keys(b_fields([channel.name for channel in survey.channels]))
         layout = survey.channels, keys, estimator.bins.centres, expected, estimator.windows
         data = Bandpowers(*layout, matrix, survey.template_cl)
-        problem = gentle_problem(GaussianLikelihood(data, moments=False)).with_fixed(
-            {"A_lens": 1.0}
-        )
+        problem = gentle_problem(
+            GaussianLikelihood(data, moments=False, calibration=False)
+        ).with_fixed({"A_lens": 1.0})
         point = np.array([FIDUCIAL[parameter] for parameter in problem.names])
         fisher_inverse, slopes = problem.covariance(point), problem.linearised(point)[1]
         whitened = np.linalg.solve(np.linalg.cholesky(matrix), flat.T)

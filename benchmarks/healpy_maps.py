@@ -45,12 +45,17 @@ class Defects:
     weighted: bool = False
     degraded_from: int = 0
     pixel_window: bool = True
+    e_modes: bool = True
 
 
 @cache
 def _foreground(sky: str, ghz: float, lmax: int) -> Complexes:
-    if sky == "none":
-        return np.zeros((2, hp.Alm.getsize(lmax)), complex)
+    if sky == "gaussian":
+        ell, rng = np.maximum(np.arange(lmax + 1), 2), np.random.default_rng(0)
+        shape = (ell / 80) ** -0.4 * 2 * np.pi / (ell * (ell + 1))
+        dust, sync = (np.array([_gaussian(n * shape, rng) for n in (2, 1)]) for _ in range(2))
+        grey = (ghz / 353) ** 2.54 * np.expm1(353 / 416.7) / np.expm1(ghz / 416.7)
+        return _uk_cmb_per_rj(ghz) * (0.41 * grey * dust + 1.25 * (ghz / 23) ** -3 * sync)
     import pysm3
 
     emission = _pysm(sky).get_emission(ghz * pysm3.units.GHz).value * _uk_cmb_per_rj(ghz)
@@ -151,6 +156,7 @@ def observe(survey: Survey, defects: Defects, seed: int) -> bilc.Maps:
         ]
         ghz = stated.band.centre_ghz
         eb = sky + _shifted_foreground(survey.sky, ghz, shift, lmax)
+        eb[0] *= defects.e_modes
         eb = eb + sources * _uk_cmb_per_rj(ghz) / (0.03072 * ghz**2)
         smoothing = hp.gauss_beam(np.radians(stated.fwhm_arcmin * (1 + beam) / 60), lmax, pol=True)[
             :, 2

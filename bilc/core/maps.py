@@ -92,15 +92,20 @@ class ChannelMap:
     def sky_noise(self, lmax: int) -> Reals:
         return self.channel.sky_noise(lmax, self.window(lmax))
 
-    def require_lmax(self, lmax: int, weakest_transfer: float = _WEAKEST_TRANSFER) -> None:
-        """Refuse an `lmax` that the pixels or the beam cannot support."""
+    def require_lmax(
+        self, lmax: int, weakest_transfer: float = _WEAKEST_TRANSFER, guard: int = 0
+    ) -> None:
+        """Refuse an `lmax` that the pixels, the beam or the filter's table cannot support.
+
+        The last `guard` multipoles are not fitted, so that table need not reach them.
+        """
         if lmax > self.grid.lmax:
             raise InputError(
                 f"{self.source}: lmax {lmax} is above 2 Nside = {self.grid.lmax}, "
                 "where B modes can no longer be measured accurately"
             )
         if self.channel.filter:
-            self.channel.filter.require_reach(lmax, self.source)
+            self.channel.filter.require_reach(lmax - guard, self.source)
         erased = np.flatnonzero(self.smoothing(lmax)[2:] < weakest_transfer)
         if erased.size:
             raise InputError(

@@ -122,7 +122,7 @@ def hole_filler(holes: Holes, weights: PixelWeights) -> Filler | None:
 
 def require_resolution(maps: Maps, bins: Bins) -> None:
     for item in maps.channel_maps:
-        item.require_lmax(bins.lmax, _WEAKEST_TRANSFER)
+        item.require_lmax(bins.lmax, _WEAKEST_TRANSFER, bins.lmax + 1 - bins.edges[bins.kept.stop])
 
 
 def _require_resolved_bins(estimator: BandpowerEstimator) -> None:

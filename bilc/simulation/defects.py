@@ -82,11 +82,11 @@ def instrument_errors(
     for key in Errors.__annotations__:
         given, default = getattr(settings, key), DefectSettings.model_fields[key].default
         given = given if isinstance(given, dict) else dict.fromkeys(names, given)
-        given = {name if name in names else name.zfill(3): value for name, value in given.items()}
-        for name in given.keys() - set(names):
+        for name in (name for name in given if not {name, name.zfill(3)} & set(names)):
             raise InputError(
                 f"defects: {key}: there is no channel {name!r}, only {', '.join(names)}"
             )
+        given = {name if name in names else name.zfill(3): value for name, value in given.items()}
         found[key] = np.array([given.get(name, default) for name in names], float)
     stated = np.transpose([list(channel.errors.values()) for channel in channels])
     drawn = settings.drawn * stated * streams("instrument errors").standard_normal(stated.shape)

@@ -28,7 +28,7 @@ def car_grid(theta0: float, step: float, n_row: int, phi0: float, n_phi: int) ->
     return Grid(
         theta,
         np.full(n_row, n_phi, np.uint64),
-        np.full(n_row, phi0),
+        np.full(n_row, phi0, float),
         np.arange(n_row, dtype=np.uint64) * np.uint64(n_phi),
         area / n_phi,
         n_row * n_phi,

@@ -64,7 +64,7 @@ def apodise(mask: Array, degrees: float, margin_deg: float = 0.0) -> Reals:
 def without_discs(nside: int, discs: Iterable[Sequence[float]]) -> Bools:
     """A mask that hides discs, each given by its colatitude, longitude and radius in radians."""
     pixels, kept = ducc0.healpix.Healpix_Base(nside, "RING"), np.ones(12 * nside**2, bool)
-    for *centre, radius in discs:
+    for *centre, radius in np.array(list(discs), float):
         kept[pixels.ang2pix(np.array([centre]))] = False
         for start, end in pixels.query_disc(np.array(centre), radius):
             kept[start:end] = False

@@ -7,9 +7,11 @@ from scipy.stats import norm, uniform
 
 from bilc.core.bandpowers import Bandpowers, b_fields, pair_keys
 from bilc.core.cmb import BModeSpectra, fiducial_spectra
-from bilc.core.components import FIDUCIAL
+from bilc.core.components import COMPONENTS, FIDUCIAL
 from bilc.core.instrument import Channel
 from bilc.core.presets import INSTRUMENTS
+from bilc.core.seds import cmb_sed
+from bilc.inference.ensemble import WALKERS, walk
 from bilc.inference.fit import Problem
 from bilc.inference.importance import sample_posterior
 from bilc.io.sacc_file import read_matching, read_sacc
@@ -160,3 +162,36 @@ def test_a_bad_covariance_is_refused(cell, factor, message):
     covariance[cell] *= factor
     with pytest.raises(InputError, match=message):
         GaussianLikelihood(replace(data, covariance=covariance))
+
+
+def test_marginalising_the_instrument_is_sampling_its_errors():
+    """The second posterior has each band's gain and centre as parameters of their own."""
+    data = ideal_data(FIDUCIAL).select(["039", "093", "145", "280"], lmax=130)
+    stated, errors = GaussianLikelihood(data, False, calibration=False), [f"z{i}" for i in range(8)]
+
+    class Explicit:
+        source, lmax, funnels, is_quadratic = "", data.lmax, {}, False
+        defaults, threads = stated.defaults | dict.fromkeys(errors, 0.0), stated.threads
+
+        def residuals(self, values, cmb_bb):
+            gains, shifts = np.split(0.02 * np.hstack([values[name] for name in errors]), 2, axis=1)
+            ghz = np.array([channel.band.centre_ghz for channel in data.channels])
+            moved = ghz * (1 + shifts)
+            tilts = [one.sed(moved, values) / one.sed(ghz, values) for one in COMPONENTS]
+            tilts = np.stack(tilts, axis=1) * (cmb_sed(ghz) / cmb_sed(moved))[:, None]
+            factors = np.exp(gains[:, data.sides].sum(axis=1))[..., None]
+            return stated.misfit(stated.model(values, cmb_bb, tilts) * factors)
+
+    def posterior(likelihood):
+        problem, rng = (
+            gentle_problem(likelihood).with_fixed({"A_lens": 1}),
+            np.random.default_rng(0),
+        )
+        best = problem.best_fit()
+        start = rng.multivariate_normal(best, problem.covariance(best), 8 * WALKERS)
+        inside = start[np.isfinite(problem.log_prior(start))]
+        return walk(problem, inside[:WALKERS], 4000, rng)[:, [0, problem.names.index("beta_dust")]]
+
+    found, wanted = posterior(GaussianLikelihood(data, False)), posterior(Explicit())
+    assert found[:, 0].mean() == pytest.approx(wanted[:, 0].mean(), abs=0.15 * wanted[:, 0].std())
+    assert found.std(axis=0) == pytest.approx(wanted.std(axis=0), rel=0.1)

@@ -106,3 +106,9 @@ def test_a_mask_full_of_holes_is_refused():
     holes = np.random.default_rng(0).random(12 * 64**2) > 0.1
     with pytest.raises(InputError, match="leaves almost none"):
         apodised_weights(np.ones(12), holes.astype(float), 10)
+
+
+def test_pure_e_modes_are_the_pure_b_modes_of_the_turned_map(weights, bins):
+    ((q, u), _), beams = two_maps(bins.lmax)
+    plain, turned = BandpowerEstimator(weights, bins, beams).pure(np.array([[q, u], [-u, q]]))
+    np.testing.assert_allclose(plain[0], turned[1], atol=1e-5 * np.abs(plain[0]).max())

@@ -131,3 +131,27 @@ def test_a_co_line_counts_in_the_band_that_holds_it(monkeypatch):
     assert with_line.any() and not without.any()
     with pytest.raises(bilc.InputError, match="no band holds a spectral line"):
         emission.band_alm([Bandpass.tophat(115)], 8)
+
+
+def test_defects_change_the_maps_and_not_their_description():
+    def first_band(**defects):
+        maps = bilc.simulate_maps(
+            sky="none", r=0, seed=0, nside=32, sky_lmax=64, fsky=0.8, defects=defects
+        )
+        (qu,) = maps.channel_maps[0].load()
+        return qu[0] + 1j * qu[1], maps
+
+    (plain, maps), quiet = first_band(), {"depth": -0.5}
+    sky = 2 * first_band(**quiet)[0] - plain
+    found = first_band(gain={"90": 0.03}, angle_deg=2, units=1e3)[0]
+    assert np.allclose(found, 1e3 * (plain + sky * (1.03 * np.exp(4j * np.pi / 180) - 1)))
+    found, weighted = first_band(weighted_deg=10, holes={"count": 9})
+    assert np.allclose(
+        found[weighted.mask > 0], (plain * weighted.mask)[weighted.mask > 0], atol=1e-6
+    )
+    assert first_band(filter={"half_ell": 20, "stated": False})[1].channels[0].filter is None
+    finer = bilc.simulate_maps(sky="none", r=0, seed=0, sky_lmax=64).channel_maps[0].load()[0, 0]
+    assert np.allclose(first_band(degraded_from=64)[0].real, hp.ud_grade(finer, 32))
+    with pytest.raises(bilc.InputError, match="no channel '91', only 090"):
+        first_band(gain={"91": 0.03})
+    assert maps.channels[0].fwhm_arcmin == first_band(beam=0.1)[1].channels[0].fwhm_arcmin
