@@ -59,8 +59,10 @@ def suspecting_aliasing(maps: Maps, lmax: int) -> Iterator[None]:
         raise UntrustworthyError(f"{error}. The cause may also be aliasing. {_ADVICE}") from None
 
 
-def require_no_aliasing(power: Reals, count: Reals, noise: Reals, aliased: Reals) -> None:
-    """Refuse a cleaned B spectrum that holds the spectrum `aliased`.
+def require_no_aliasing(
+    power: Reals, count: Reals, noise: Reals, aliased: Reals, most: float
+) -> None:
+    """Refuse a cleaned B spectrum that holds the spectrum `aliased`, up to `most` times.
 
     All four are functions of l from 0, and `count` is the number of modes. Only aliasing rises with
     l: lensing is flat, and tensors and foregrounds fall.
@@ -80,7 +82,10 @@ def require_no_aliasing(power: Reals, count: Reals, noise: Reals, aliased: Reals
         target = np.append(power[used] * weights, priors.diagonal())
         amounts, misfit = nnls(design, target)
         fitted = amounts @ shapes
-    if amounts[0] > _LEAST_SHARE and nnls(design[:, 1:], target)[1] ** 2 > misfit**2 + _EVIDENCE:
+    if (
+        _LEAST_SHARE < amounts[0] < most
+        and nnls(design[:, 1:], target)[1] ** 2 > misfit**2 + _EVIDENCE
+    ):
         excess = amounts[0] * aliased[used[-1]] / cmb.lensing_bb[used[-1]]
         raise UntrustworthyError(
             f"the B power rises towards the pixel scale, to {excess:.2g} times that of lensing at "

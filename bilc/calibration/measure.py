@@ -41,6 +41,11 @@ class Calibration:
     other_window: bool = False
     notes: tuple[str, ...] = ()
 
+    def responses(self, lmax: int) -> Reals:
+        """(n, lmax + 1): each channel's response to the sky, over the stated one."""
+        gains, beams = np.split(self.mean, 2)
+        return np.exp(gains + beams * beam_slopes(self.channels, np.arange(lmax + 1.0))).T
+
     def report(self) -> Report:
         gain, beam = np.split(np.array([self.mean, np.linalg.norm(self.root, axis=1)]), 2, axis=1)
         names = tuple(channel.name for channel in self.channels)

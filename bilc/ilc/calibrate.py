@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bilc.calibration.description import redescribed
-from bilc.calibration.measure import NOISE_ERROR, beam_slopes, calibrate
+from bilc.calibration.measure import NOISE_ERROR, Calibration, calibrate, exact, from_priors
 from bilc.calibration.report import Report
 from bilc.calibration.weighting import EdgeWatch
 from bilc.core.channel_spectra import rotation
@@ -27,12 +27,17 @@ from bilc.support.types import Reals
 
 @dataclass(frozen=True, eq=False)
 class Calibrated:
-    """`gain_root` is (n_channel, k): ln(gain) is still uncertain by it times k unit Gaussians."""
+    """`data` are corrected by `found`, and `maps` are not."""
 
     maps: Maps
     data: HarmonicData
     report: Report
-    gain_root: Reals
+    found: Calibration
+
+    @property
+    def gain_root(self) -> Reals:
+        """(n_channel, k): ln(gain) is still uncertain by it times k unit Gaussians."""
+        return self.found.root[: len(self.data.names)]
 
 
 def without_bright_sources(
@@ -68,27 +73,29 @@ def calibrated_modes(
     spectra = channel_spectra(data)
     described, changes = redescribed(maps, spectra, spectra.noise, check)
     if not calibration:
-        return Calibrated(maps, data, Report(notes=data.notes), np.zeros((len(data.names), 0)))
+        as_stated = from_priors(list(map(exact, maps.channels)))
+        return Calibrated(maps, data, Report(notes=data.notes), as_stated)
     if changes:
         notes = (*data.notes, *changes)
         maps, data = described, replace(reduce_maps(described, data.lmax, data.reach), notes=notes)
     found = calibrate(channel_spectra(data), maps.channels, check=False)
-    gains, beams = np.split(found.mean, 2)
-    responses = np.exp(gains + beams * beam_slopes(maps.channels, np.arange(data.reach + 1.0))).T
-    modes = (
-        rotation(-found.angles[0]) @ data.modes / responses[:, None, mode_multipoles(data.reach)]
-    )
-    data = replace(
-        data,
-        modes=modes,
-        faint_modes=data.faint_modes / np.exp(gains)[:, None, None],
-        noise=data.noise / responses**2,
-        angle_errors=found.angles[1],
-    )
+    data = corrected(data, found)
     noise = _noise_errors(data, np.array([one.has_noise_model for one in maps.channels], float))
     data = replace(data, noise=data.noise * (1 + noise[0, :, None]))
     report = found.report().with_offsets(noise=noise).with_notes(*data.notes)
-    return Calibrated(maps, data, report, found.root[: gains.size])
+    return Calibrated(maps, data, report, found)
+
+
+def corrected(data: HarmonicData, found: Calibration) -> HarmonicData:
+    responses = found.responses(data.reach)
+    turned = rotation(-found.angles[0]) @ data.modes
+    return replace(
+        data,
+        modes=turned / responses[:, None, mode_multipoles(data.reach)],
+        faint_modes=data.faint_modes / responses[:, :1, None],
+        noise=data.noise / responses**2,
+        angle_errors=found.angles[1],
+    )
 
 
 def _noise_errors(data: HarmonicData, is_stated: Reals) -> Reals:

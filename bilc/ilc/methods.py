@@ -27,7 +27,7 @@ from bilc.ilc.samples import GibbsSamples
 from bilc.ilc.tuning import TUNING
 from bilc.sphere.grid import healpix_grid, nside_for
 from bilc.sphere.harmonics import from_modes
-from bilc.support.errors import InputError
+from bilc.support.errors import InputError, UntrustworthyError
 from bilc.support.limits import MAX_ILC_LMAX, MAX_SAMPLES
 from bilc.support.settings import Settings, parse
 from bilc.support.types import Reals
@@ -122,14 +122,21 @@ def _imported(method: str) -> Callable[..., Any]:
 def prepare(maps: Maps, lmax: int, calibration: bool = True) -> Calibrated:
     """From maps to calibrated modes. Raises `UntrustworthyError` if they are not as described."""
     reduced = without_bright_sources(maps, lmax, max(lmax, TUNING.field_lmax))
-    return calibrated_modes(*reduced, calibration)
+    try:
+        return calibrated_modes(*reduced, calibration)
+    except UntrustworthyError as symptom:
+        try:  # aliased foregrounds can upset the E modes
+            check_aliasing(calibrated_modes(*reduced, calibration=False, check=False), most=3)
+        except UntrustworthyError as cause:
+            raise UntrustworthyError(f"{cause}. Besides, {symptom}") from None
+        raise
 
 
 def build_model(prepared: Calibrated) -> tuple[Model, Denoised, dict[str, Reals]]:
     """Fit the model, and test it. Raises `UntrustworthyError` if the data contradict it."""
     data, lmax, spectra = prepared.data, prepared.data.lmax, fiducial_spectra()
+    check_aliasing(prepared)
     denoised = denoise(combine(data))
-    check_aliasing(prepared.maps, denoised)
     diagnostics = check_combinations(denoised.combinations)
     joint = min(lmax, TUNING.coupled_lmax) if data.mask is None else lmax
     model = fit_model(denoised, geometry_of(data, joint, spectra.lensed_ee), spectra)

@@ -99,6 +99,10 @@ def test_misdescribed_maps_are_refused_with_their_cause(route, defects, cause):
 def test_ud_grade_is_named():
     with pytest.raises(bilc.UntrustworthyError, match="ud_grade"):
         analysed("blind", Defects(degraded_from=128))
+    # Here the aliased power is a quarter of lensing's at lmax, and stands out only far above it.
+    maps = observe(Survey("litebird", 64, 191, sky="gaussian"), Defects(degraded_from=256), 0)
+    with pytest.raises(bilc.UntrustworthyError, match="This is aliasing"):
+        bilc.clean(maps, rng=np.random.default_rng(0))
 
 
 def test_a_band_with_the_wrong_beam_is_named():
