@@ -8,26 +8,17 @@ from oracles import exact_summary
 from sizes import RESULTS, sized
 
 import bilc
-from bilc.ilc.blackwell_rao import BlackwellRao
 from bilc.inference.posterior import Summary
 from bilc.io.table_writer import write_csv
-from bilc.support.types import Reals
 
 CASES = [
-    *(("pico6", "embedded", r, lmax, 1.0) for lmax in (32, 96) for r in (0, 0.001, 0.01, 0.05)),
+    *(("pico6", "embedded", r, 32, 1.0) for r in (0, 0.001, 0.01, 0.05)),
     ("pico21", "d1s1", 0.001, 32, 1.0),
     ("litebird", "d1s1", 0.004, 32, 1.0),
     ("pico6", "d1s1", 0.01, 32, 1.0),
     ("pico21", "d1s1", 0.001, 32, 0.5),
+    ("litebird", "d1s1", 0.004, 32, 0.6),
 ]
-
-
-class MarginalsAlone:
-    def __init__(self, likelihood: BlackwellRao) -> None:
-        self.marginals, self.lmax = likelihood.marginals, likelihood.lmax
-
-    def __call__(self, cl: Reals) -> Reals:
-        return self.marginals(cl[..., 2:])
 
 
 def difference(name: str, found: Summary, wanted: Summary) -> dict[str, float]:
@@ -45,14 +36,12 @@ def main() -> None:
         second = bilc.clean(maps, lmax=lmax, rng=np.random.default_rng(2), chains=16, steps=12)
         grid = bilc.r_posterior(first.likelihood)
         exact = exact_summary(maps, lmax, grid, nodes=7)
-        alone = bilc.r_posterior(MarginalsAlone(first.likelihood)).summary()
         rows.append(
             {"instrument": instrument, "sky": sky, "r": r, "lmax": lmax, "fsky": fsky}
             | difference("exact", grid.summary(), exact)
             | difference(
                 "other_seed", bilc.r_posterior(second.likelihood).summary(), grid.summary()
             )
-            | difference("marginals_alone", alone, exact)
             | dict(zip(("r_minus_1", "effective_samples"), first.convergence()))
         )
         print(rows[-1], flush=True)

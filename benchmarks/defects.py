@@ -24,6 +24,7 @@ from bilc.support.parallel import parallel_map
 SURVEYS = {
     "spectra": Survey("so_sat_goal", sized(256, 64), sized(512, 128), splits=2, patch=True),
     "blind": Survey("litebird", sized(64, 32), sized(191, 95)),
+    "local": Survey("so_sat_goal", sized(128, 64), sized(256, 128), patch=True),
 }
 SHARED = {
     "all angles off by 1 degree": Defects(angle_deg={"all": 1}),
@@ -59,6 +60,7 @@ CASES = {
         "ud_grade from Nside 256": Defects(degraded_from=256),
     },
 }
+CASES["local"] = CASES["spectra"]
 PERFECT, EXACT, UNSPLIT = "perfect", "perfect, with calibration: false", "no splits: perfect"
 
 
@@ -66,8 +68,10 @@ def analyse(route: str, maps: bilc.Maps, calibration: bool = True) -> dict[str, 
     """With the default settings, but r may be negative in the spectra and A_lens is 1 if blind."""
     rng = np.random.default_rng(0)
     try:
-        if route == "blind":
-            samples = bilc.clean(maps, rng=rng, calibration=calibration)
+        if route != "spectra":
+            # The likelihood does not depend on the length of these chains.
+            options = {"lmax": 32 if route == "blind" else sized(200, 120), "chains": 2, "steps": 8}
+            samples = bilc.clean(maps, rng=rng, calibration=calibration, **options)
             found = bilc.r_posterior(samples.likelihood, a_lens=(1, 1))
             return vars(found.summary()) | {"report": str(samples.report)}
         bins = SpectraSettings(**sized({}, {"bin_width": 15, "n_bins": 4}))
@@ -83,7 +87,7 @@ def analyse(route: str, maps: bilc.Maps, calibration: bool = True) -> dict[str, 
 def outcome(route: str, case: str, seed: int) -> dict[str, Any]:
     path = Path("output/defects", route, f"{case.replace(':', '')} {seed}.json")
     if not path.exists():
-        survey = replace(SURVEYS[route], r=0.005)
+        survey = replace(SURVEYS[route], r=0.01 if route == "local" else 0.005)
         survey = replace(survey, splits=1) if case.startswith("no splits") else survey
         maps = observe(survey, CASES[route].get(case, Defects()), seed)
         found = analyse(route, maps, case != EXACT)

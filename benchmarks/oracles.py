@@ -11,9 +11,8 @@ from scipy.stats import norm
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.maps import Maps
+from bilc.ilc.coupled import build_model, prepare
 from bilc.ilc.fit import LEAKAGE, LENSING, NOISE, TENSOR
-from bilc.ilc.marginalise import independent_modes
-from bilc.ilc.methods import build_model, prepare
 from bilc.ilc.residual import field_spectrum
 from bilc.inference.posterior import Summary, summarise
 from bilc.inference.quadrature import GridPosterior
@@ -29,7 +28,6 @@ def exact_summary(maps: Maps, lmax: int, grid: GridPosterior, nodes: int = 9) ->
     """
     prepared = prepare(maps, lmax)
     model, denoised, _ = build_model(prepared)
-    spectra = fiducial_spectra()
     free = scipy.linalg.null_space(model.regressors)
     data = model.data @ free
     terms = {
@@ -57,15 +55,13 @@ def exact_summary(maps: Maps, lmax: int, grid: GridPosterior, nodes: int = 9) ->
     rms = _rms_nodes(lambda rms: over_r(grid.mean("A_lens"), rms).max(), nodes)
     a_lens = np.linspace(*np.sqrt(grid.a_lens[[0, -1]] * scales[[0, -1]] + 0.1), nodes) ** 2 - 0.1
     coarse = np.array([[over_r(a, x) for x in rms] for a in a_lens])
-    edges = np.linspace(*np.sqrt(rms[[0, -1]]), 201)  # the prior is flat in sqrt(rms)
+    flat = 2 * model.prior_power  # the prior is flat in this power of the rms
+    edges = np.linspace(*rms[[0, -1]] ** flat, 201)
     summed = logsumexp(
-        CubicSpline(rms, coarse, axis=1)(((edges[1:] + edges[:-1]) / 2) ** 2), axis=1
+        CubicSpline(rms, coarse, axis=1)(((edges[1:] + edges[:-1]) / 2) ** (1 / flat)), axis=1
     )
     fine_a = np.linspace(a_lens[0], a_lens[-1], 201)
     values = CubicSpline(np.sqrt(a_lens + 0.1), summed)(np.sqrt(fine_a + 0.1))
-    cl = r[:, None] * spectra.tensor_bb[: lmax + 1]
-    cl = cl + fine_a[:, None, None] * spectra.lensing_bb[: lmax + 1]
-    values += independent_modes(model, denoised, spectra).log_likelihood(cl)
     exact, allowed = RectBivariateSpline(fine_a, r, values), np.linspace(*grid.a_lens[[0, -1]], 201)
     values = logsumexp([exact(scale * allowed, scale * grid.r) for scale in scales], axis=0)
     return summarise(grid.r, np.trapezoid(np.exp(values - values.max()), axis=0))
@@ -106,12 +102,13 @@ def _unit_maps(field: int, nside: int, lmin: int, lmax: int) -> Iterator[tuple[i
 
 
 def defined_terms(
-    maps: Maps, lmax: int, basis: Reals, templates: dict[str, Reals]
+    maps: Maps, lmax: int, basis: Reals, templates: dict[str, Reals], singles: Iterable[int] = ()
 ) -> dict[str, Reals]:
     """A masked case's covariances from their definitions, with one healpy map a mode.
 
     The data are `basis` times the B modes of the masked map over its beam. Any basis would do.
     Noise has unit power, and each residual a mean variance of 1 before that compression.
+    Each multipole of `singles` gets a term of its own, for a C_l of 1.
     """
     item, cmb = maps.channel_maps[len(maps.channels) // 2], fiducial_spectra()
     nside, mask = item.grid.nside, maps.mask > 0
@@ -122,8 +119,8 @@ def defined_terms(
         modes = np.array([_healpy_modes(qu, lmax) for qu in fields])
         return modes.T @ modes
 
-    def sky(field: int, cl: Reals, last: int) -> Reals:
-        units = _unit_maps(field, nside, 2, last)
+    def sky(field: int, cl: Reals, last: int, first: int = 2) -> Reals:
+        units = _unit_maps(field, nside, first, last)
         seen = covariance(mask * tqu[1:] * beam[n] * cl[n] ** 0.5 for n, tqu in units)
         return basis @ (seen / np.outer(beam[ell], beam[ell])) @ basis.T
 
@@ -132,6 +129,7 @@ def defined_terms(
     terms = {
         TENSOR: sky(2, cmb.tensor_bb, lmax),
         LENSING: sky(2, cmb.lensing_bb, lmax),
+        **{f"l = {one}": sky(2, 1.0 * (np.arange(lmax + 1) == one), one, one) for one in singles},
         LEAKAGE: sky(1, cmb.lensed_ee, 3 * nside - 1),
         NOISE: basis @ np.tensordot(b_maps, b_maps, ((1, 2), (1, 2))) @ basis.T,
     }
@@ -144,16 +142,19 @@ def defined_terms(
     return terms
 
 
-def defined_summary(maps: Maps, lmax: int, basis: Reals) -> Summary:
-    """The posterior of r from one masked map of the CMB, with A_lens at 1."""
-    (item,), terms = maps.channel_maps, defined_terms(maps, lmax, basis, {})
+def defined_likelihood(maps: Maps, lmax: int, basis: Reals) -> Callable[[Reals], Reals]:
+    """ln L of (n, lmax + 1) spectra, from one masked map of the CMB."""
+    (item,), terms = maps.channel_maps, defined_terms(maps, lmax, basis, {}, range(2, lmax + 1))
     ell = np.repeat(np.arange(2, lmax + 1), 2 * np.arange(2, lmax + 1) + 1)
     data = basis @ (_healpy_modes(item.load()[0] * maps.mask, lmax) / item.transfer(lmax)[ell])
     level = item.sky_noise(lmax)[ell].mean() * np.mean(1 / item.hits[maps.mask > 0])
-    rest, r = terms[LENSING] + terms[LEAKAGE] + level * terms[NOISE], np.linspace(0, 0.4, 201)
-    covariance = rest + r[:, None, None] * terms[TENSOR]
-    misfit = np.linalg.slogdet(covariance)[1] + np.linalg.solve(covariance, data) @ data
-    return summarise(r, np.exp((misfit.min() - misfit) / 2))
+    singles = [terms[f"l = {one}"] for one in range(2, lmax + 1)]
+
+    def log_likelihood(cl: Reals) -> Reals:
+        covariance = terms[LEAKAGE] + level * terms[NOISE] + np.tensordot(cl[:, 2:], singles, 1)
+        return -(np.linalg.slogdet(covariance)[1] + np.linalg.solve(covariance, data) @ data) / 2
+
+    return log_likelihood
 
 
 def plain_paper_chain(maps: Maps, lmax: int, start: Reals, chi2: Reals) -> Reals:

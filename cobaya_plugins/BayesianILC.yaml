@@ -4,7 +4,10 @@
 observation:
 # or a simulation, e.g. {instrument: pico21, sky: [d1, s1], r: 0.001, seed: 1}.
 simulation:
+# Up to 300, on any mask.
 lmax: 32
+# Keep only this share of the sky, where the maps show the least dust and synchrotron.
+galactic_mask:
 # bayesian; paper, the biased recipe of Yadav & Saha 2020 as printed; precleaned, for one map
 # that is already free of foregrounds; or package:function, your own component separation.
 method: bayesian

@@ -82,12 +82,18 @@ def require_no_aliasing(
         target = np.append(power[used] * weights, priors.diagonal())
         amounts, misfit = nnls(design, target)
         fitted = amounts @ shapes
-    if (
-        _LEAST_SHARE < amounts[0] < most
-        and nnls(design[:, 1:], target)[1] ** 2 > misfit**2 + _EVIDENCE
-    ):
-        excess = amounts[0] * aliased[used[-1]] / cmb.lensing_bb[used[-1]]
-        raise UntrustworthyError(
-            f"the B power rises towards the pixel scale, to {excess:.2g} times that of lensing at "
-            f"l = {used[-1]}. This is aliasing. {_ADVICE}"
-        )
+    evidence = nnls(design[:, 1:], target)[1] ** 2 - misfit**2
+    if is_aliased(amounts[0], evidence) and amounts[0] < most:
+        raise aliasing_error(amounts[0] * aliased[used[-1]] / cmb.lensing_bb[used[-1]])
+
+
+def is_aliased(amount: float, evidence: float) -> bool:
+    """`amount` is in units of the CMB's aliased power, and `evidence` is a chi-square."""
+    return amount > _LEAST_SHARE and evidence > _EVIDENCE
+
+
+def aliasing_error(excess: float) -> UntrustworthyError:
+    return UntrustworthyError(
+        f"the B power rises towards the pixel scale, by {excess:.2g} times that of lensing. "
+        f"This is aliasing. {_ADVICE}"
+    )

@@ -19,7 +19,14 @@ _SIMULATION = {
     "sky-lmax": int,
     "splits": int,
 }
-_METHOD = {"lmax": int, "method": str, "chains": int, "steps": int, "seed": int}
+_METHOD = {
+    "lmax": int,
+    "galactic-mask": float,
+    "method": str,
+    "chains": int,
+    "steps": int,
+    "seed": int,
+}
 
 
 def parser() -> argparse.ArgumentParser:
@@ -57,6 +64,11 @@ def parser() -> argparse.ArgumentParser:
     added.add_argument("source", type=Path, help="an observation file or a run file")
     output(added, "output/clean", "folder")
     changes(added, _METHOD)
+
+    added = command("mask", "write a mask of the brightest dust and synchrotron in your maps")
+    added.add_argument("source", type=Path, help="an observation file or a run file")
+    added.add_argument("--fsky", type=float, default=0.6, help="the share to keep (default: 0.6)")
+    output(added, "output/mask.fits", "FITS map")
 
     added = command("plot", "draw a chain or stored samples, and state the result")
     added.add_argument("source", type=Path, help="a chain's prefix, or the folder from `clean`")

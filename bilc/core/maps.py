@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from bilc.support.types import Array, Bools, Ints, Reals
 
 UNSEEN = -1.6375e30
 _WEAKEST_TRANSFER = 0.01
+_MOST_HELD = 2**30  # bytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -149,6 +150,13 @@ class Maps:
 
     def each(self, change: Callable[[ChannelMap], ChannelMap]) -> "Maps":
         return replace(self, channel_maps=tuple(map(change, self.channel_maps)))
+
+    def held(self) -> "Maps":
+        """The same maps, which are read only once if all of them fit in a gigabyte."""
+        size = sum(16 * item.n_splits * item.grid.n_pixel for item in self.channel_maps)
+        if size > _MOST_HELD:
+            return self
+        return self.each(lambda item: replace(item, load=cache(item.load)))
 
     def with_channels(self, *items: ChannelMap) -> "Maps":
         return replace(self, channel_maps=(*self.channel_maps, *items))

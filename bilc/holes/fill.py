@@ -19,12 +19,14 @@ from bilc.sphere.harmonics import scale
 from bilc.sphere.masks import unmasked_on
 from bilc.sphere.resolution import regrade
 from bilc.sphere.rings import interpolate
+from bilc.sphere.taper import PixelWeights
 from bilc.support.types import Ints, Reals
 
 _E_SHARE = 0.02  # the weight of E modes over that of B modes
 _KNEE = 0.5  # times Nside. Lower multipoles hardly count, so only a hole's surroundings do.
 _REACH = 14  # of those surroundings, over the knee, in radians
 _RIDGE = 1e-4
+_LEAST_WEIGHT = 1e-3  # of a hole that is worth filling
 _NODES = 48  # multipoles at which the effect on the spectra is computed
 
 
@@ -134,6 +136,14 @@ class Filler:
         seen = np.linalg.inv(gram).astype(np.float32) @ found[1:]
         linked = seen.reshape(len(seen), -1) @ seen.mT.reshape(len(seen), -1).T
         return np.einsum("nii->n", seen).reshape(2, -1), linked.reshape(2, nodes.size, 2, -1)
+
+
+def hole_filler(holes: Holes, weights: PixelWeights) -> Filler | None:
+    if not len(holes):
+        return None
+    local = weights.at(holes.nside).clip(0)
+    weighted = holes.where(local[holes.pixels] > _LEAST_WEIGHT * local.max())
+    return Filler(weighted, local) if len(weighted) else None
 
 
 def _correlations(first: Reals, second: Reals, spectra: Reals) -> Reals:

@@ -7,7 +7,7 @@ import numpy as np
 
 from bilc.core.maps import Maps
 from bilc.sphere.grid import nside_of
-from bilc.sphere.masks import combine_masks, unmasked
+from bilc.sphere.masks import combine_masks, connected_groups, unmasked
 from bilc.sphere.resolution import regrade
 from bilc.support.types import Array, Bools, Ints, Reals
 
@@ -43,18 +43,10 @@ def find_holes(mask: Array | None, nside: int) -> Holes:
 
 
 def _small_groups(hidden: Bools, widest_deg: float) -> Holes:
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    nside, pixels = nside_of(hidden), np.flatnonzero(hidden)
+    nside, (pixels, labels) = nside_of(hidden), connected_groups(hidden)
     if not pixels.size:
         return Holes(nside, pixels, pixels)
-    base = ducc0.healpix.Healpix_Base(nside, "RING")
-    neighbours = base.neighbors(pixels)[:, :4]  # the other four link back from the far side
-    rows, columns = np.nonzero(hidden[neighbours] & (neighbours >= 0))
-    linked = (np.cumsum(hidden) - 1)[neighbours[rows, columns]]
-    links = coo_array((np.ones(rows.size, bool), (rows, linked)), (pixels.size,) * 2)
-    labels, vectors = connected_components(links, directed=False)[1], base.pix2vec(pixels)
+    vectors = ducc0.healpix.Healpix_Base(nside, "RING").pix2vec(pixels)
     centres = np.transpose([np.bincount(labels, axis) / np.bincount(labels) for axis in vectors.T])
     near = np.linalg.norm(vectors - centres[labels], axis=1) <= np.radians(widest_deg) / 2
     return Holes(nside, pixels, labels).where(near)

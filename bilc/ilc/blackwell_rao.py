@@ -1,22 +1,27 @@
-"""Likelihoods of C_l^BB from Gibbs samples."""
+"""The likelihood of C_l^BB that Gibbs samples of bandpowers carry.
 
-from dataclasses import dataclass
+A Blackwell-Rao sum over samples needs ever more of them as bandpowers are added, and falls off far
+too fast outside them. So each sample gives instead the slope of its own Blackwell-Rao term, whose
+mean is that of ln L. A Gaussian in transformed bandpowers (Rudjord et al. 2009) is fitted to those
+slopes. That holds whatever the prior of the chains was, and at its edges too.
+"""
+
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.ndimage import map_coordinates
-from scipy.special import logsumexp
+import scipy.linalg
 
 from bilc.core.cmb import require_reach
 from bilc.support.types import Reals
 
-_QUANTILES = np.linspace(0.01, 0.99, 21)
-_MOST_SAMPLES = 20_000
-_HERMITE_NODES, _HERMITE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)
-_HERMITE_WEIGHTS /= _HERMITE_WEIGHTS.sum()
+_LEAST_RATIO = 1e-3  # of a variance, to the measured power
+_LEAST_CURVATURE = 0.02
+_VAST = 1e4
 
 
-def _multipoles(cl: Reals, lmax: int) -> Reals:
+def multipoles_up_to(cl: Reals, lmax: int) -> Reals:
+    """From l = 2, along the last axis."""
     cl = np.asarray(cl)
     require_reach(cl, lmax)
     return cl[..., 2 : lmax + 1]
@@ -24,135 +29,134 @@ def _multipoles(cl: Reals, lmax: int) -> Reals:
 
 @dataclass(frozen=True, eq=False)
 class Marginals:
-    """Each multipole's Blackwell-Rao density, for l >= 2, in the form of a noisy sky's:
+    """Each bandpower's density, in the form of a noisy sky's:
 
-    ln p = -count / 2 [ln(C_l + noise) + power / (C_l + noise)]
-
-    A sum over samples falls off far too fast outside them. This form has the right tails.
+    ln p = -count / 2 [ln(C + noise) + power / (C + noise)]
     """
 
     count: Reals
     power: Reals
     noise: Reals
 
-    def __call__(self, cl: Reals) -> Reals:
-        """For spectra that start at l = 2. It is 0 at the peak."""
-        ratio = self.power / (cl + self.noise)
-        return (np.log(ratio) - ratio + 1) @ self.count / 2
+    def _log_ratio(self, bandpowers: Reals) -> Reals:
+        return np.log(np.maximum((bandpowers + self.noise) / self.power, _LEAST_RATIO))
 
+    def pulls(self, bandpowers: Reals) -> Reals:
+        """The unit Gaussians that the bandpowers are under these densities."""
+        ratio = self._log_ratio(bandpowers)
+        return np.copysign(np.sqrt(self.count * np.abs(np.expm1(-ratio) + ratio)), ratio)
 
-def fit_marginals(cl: Reals, sky_cl: Reals, noise: Reals) -> Marginals:
-    """From (..., n_l) samples that start at l = 2."""
-    cl, sky_cl = cl.reshape(-1, noise.size), sky_cl.reshape(-1, noise.size)
-    sky_cl = sky_cl[:: 1 + len(sky_cl) // _MOST_SAMPLES]
-    weights = (_QUANTILES * (1 - _QUANTILES)) ** 0.25
-    counts, powers = [], []
-    for i, points in enumerate(np.quantile(cl, _QUANTILES, axis=0).T):
-        middle = np.median(points) + noise[i]
-        variance = (points + noise[i]) / middle
-        design = np.array([np.ones(points.size), -np.log(variance) / 2, -0.5 / variance])
-        half = i + 2.5  # l + 1/2, in the Blackwell-Rao sum over the sky's samples
-        kernels = (half - 1) * np.log(sky_cl[:, i]) - half * sky_cl[:, i] / points[:, None]
-        density = logsumexp(kernels, axis=1) - half * np.log(points)
-        _, count, total = np.linalg.lstsq((design * weights).T, density * weights)[0]
-        # Where noise dominates, the samples fix only the slope; the count then cannot pass 2l + 1.
-        allowed = np.clip(count, 1, 1.2 * (2 * i + 5))
-        counts.append(allowed)
-        powers.append(middle * max(1 + (total - count) / allowed, 0.01))
-    return Marginals(np.array(counts), np.array(powers), noise)
-
-
-@dataclass(frozen=True, eq=False)
-class Coupling:
-    """What the product of the marginals lacks, tabulated over two amplitudes of the spectrum.
-
-    Attributes
-    ----------
-    projection
-        (n_l, 2): from C_l to those amplitudes, roughly r and the power at high l.
-    offset, first, step
-        Table entry i lies where ln(amplitude + offset) = first + i step.
-    """
-
-    projection: Reals
-    offset: Reals
-    first: Reals
-    step: Reals
-    table: Reals
-
-    def __call__(self, cl: Reals) -> Reals:
-        shifted = np.maximum(cl @ self.projection, 0) + self.offset
-        index = (np.log(shifted) - self.first) / self.step
-        values = map_coordinates(self.table, index.reshape(-1, 2).T, order=1, mode="nearest")
-        return values.reshape(cl.shape[:-1])
+    def slopes(self, bandpowers: Reals) -> Reals:
+        """Of `pulls`."""
+        ratio = self._log_ratio(bandpowers)
+        away = np.where(np.abs(ratio) < 1e-5, 1e-5, ratio)
+        steepness = np.abs(np.expm1(-away)) / np.sqrt(np.expm1(-away) + away)
+        return np.sqrt(self.count) * steepness / (2 * self.power * np.exp(ratio))
 
 
 @dataclass(frozen=True, eq=False)
 class BlackwellRao:
     """ln L of C_l^BB in uK^2, indexed from l = 0 along the last axis, up to a constant.
 
-    `power_error` is the fractional error of the cleaned map's power, which is marginalised.
+    L is a sum over values of the residual's power. Each has its own `shift`, `pull` and `level`:
+
+    ln L = level + pull . x - x . curvature . x / 2,  x = marginals.pulls(windows . C_l + shift)
+
+    Attributes
+    ----------
+    windows
+        (n_band, lmax - 1), from l = 2.
+    shift, pull
+        (n_value, n_band).
     """
 
+    windows: Reals
     marginals: Marginals
-    coupling: Coupling
-    power_error: float = 0.0
+    curvature: Reals
+    shift: Reals
+    pull: Reals
+    level: Reals
+
+    @classmethod
+    def gaussian(cls, windows: Reals, means: Reals) -> "BlackwellRao":
+        """For bandpowers with unit errors: the limit of very many, very noisy modes."""
+        noise = np.full(means.size, _VAST)
+        marginals, zeros = Marginals(2 * noise**2, noise, noise), np.zeros((1, means.size))
+        return cls(windows, marginals, np.eye(means.size), -means[None], zeros, np.zeros(1))
 
     @property
     def lmax(self) -> int:
-        return self.marginals.count.size + 1
+        return self.windows.shape[1] + 1
 
     @cached_property
-    def _scales(self) -> Reals:
-        return np.exp(self.power_error * _HERMITE_NODES)
+    def _half_curvature(self) -> Reals:
+        return self.curvature / 2
 
     def __call__(self, cl: Reals) -> Reals:
-        cl = _multipoles(cl, self.lmax)
-        scaled = np.multiply.outer(self._scales, np.abs(cl))
-        values = self.marginals(scaled) + self.coupling(scaled)
-        highest = values.max(axis=0)
-        value = highest + np.log(np.exp(values - highest).T @ _HERMITE_WEIGHTS).T
-        return np.where(cl.min(axis=-1) < 0, -np.inf, value)[()]
+        cl = multipoles_up_to(cl, self.lmax)
+        values = self.terms((cl @ self.windows.T)[..., None, :])
+        return np.where(cl.min(axis=-1) < 0, -np.inf, np.logaddexp.reduce(values, axis=-1))[()]
+
+    def terms(self, bandpowers: Reals) -> Reals:
+        """ln L at each value of the residual's power."""
+        x = self.marginals.pulls(bandpowers + self.shift)
+        return self.level + np.einsum("...b,...b", self.pull - x @ self._half_curvature, x)
+
+    def anchored(
+        self, bandpowers: Reals, shift: Reals, values: Reals, slopes: Reals
+    ) -> "BlackwellRao":
+        """With terms that have these `values` and `slopes` at `bandpowers`."""
+        x = self.marginals.pulls(bandpowers + shift)
+        pull = slopes / self.marginals.slopes(bandpowers + shift) + x @ self.curvature
+        found = replace(self, shift=shift, pull=pull, level=np.zeros(len(shift)))
+        return replace(found, level=values - found.terms(bandpowers))
+
+    def loosened(self, bandpowers: Reals, change: Reals) -> "BlackwellRao":
+        """Summed over a unit Gaussian times a small `change`, about `bandpowers`."""
+        direction = change * self.marginals.slopes(bandpowers)
+        pushed, along = self.curvature @ direction, self.pull @ direction
+        stiffness = 1 + direction @ pushed
+        return replace(
+            self,
+            curvature=self.curvature - np.outer(pushed, pushed) / stiffness,
+            pull=self.pull - np.outer(along, pushed) / stiffness,
+            level=self.level + along**2 / (2 * stiffness),
+        )
+
+    def times(self, other: "BlackwellRao") -> "BlackwellRao":
+        """With an independent likelihood that has one term, and reaches as far or farther."""
+        both = zip(vars(self.marginals).values(), vars(other.marginals).values())
+        return BlackwellRao(
+            np.vstack([np.pad(self.windows, ((0, 0), (0, other.lmax - self.lmax))), other.windows]),
+            Marginals(*map(np.concatenate, both)),
+            scipy.linalg.block_diag(self.curvature, other.curvature),
+            np.hstack([self.shift, other.shift.repeat(self.level.size, 0)]),
+            np.hstack([self.pull, other.pull.repeat(self.level.size, 0)]),
+            self.level + other.level,
+        )
 
 
-@dataclass(frozen=True, eq=False)
-class TheorySampleAverage:
-    """Eqs. 26 and 28 of Yadav & Saha 2020, which average over sampled theory spectra.
+def fit_likelihood(
+    windows: Reals, bandpowers: Reals, slopes: Reals, noise: Reals, most_modes: Reals
+) -> BlackwellRao:
+    """From (n_sample, n_band) bandpowers, and the slopes in them of each sample's term.
 
-    Blackwell-Rao needs the sky's spectra, so this counts cosmic variance twice and is biased.
+    `noise` is the level below which the data no longer tell a bandpower from zero.
     """
+    variance = bandpowers + noise
+    inverse, scaled = 1 / variance, 2 * slopes * variance  # = count (power inverse - 1)
+    centred = inverse - inverse.mean(axis=0)
+    total = np.sum(centred * scaled, axis=0) / np.sum(centred**2, axis=0)
+    count = np.clip(total * inverse.mean(axis=0) - scaled.mean(axis=0), 1, 1.2 * most_modes)
+    power = np.maximum(1 + scaled.mean(axis=0) / count, 0.05) / inverse.mean(axis=0)
+    marginals = Marginals(count, power, noise)
 
-    cl: Reals  # (n_sample, n_l), from l = 2
-
-    @property
-    def lmax(self) -> int:
-        return self.cl.shape[1] + 1
-
-    @cached_property
-    def _scaled(self) -> tuple[Reals, Reals, Reals]:
-        """A typical spectrum, the samples over it, and their sums of logarithms."""
-        typical = np.median(self.cl[:1000], axis=0).astype(float)
-        ratio = (self.cl / typical).T.astype(np.float32, order="C")
-        return typical, ratio - 1, self._half_counts.astype(np.float32) @ np.log(ratio)
-
-    @property
-    def _half_counts(self) -> Reals:
-        return np.arange(2, self.lmax + 1) + 0.5
-
-    def __call__(self, cl: Reals) -> Reals:
-        typical, excess, log_sum = self._scaled
-        ratio = _multipoles(cl, self.lmax) / typical
-        flat = ratio.reshape(-1, typical.size)
-        allowed = flat.min(axis=1) > 0
-        flat = np.where(allowed[:, None], flat, 1)
-        values = -(np.log(flat) + 1 / flat - 1) @ self._half_counts
-        for start in range(0, len(flat), 16):
-            kernels = (-self._half_counts / flat[start : start + 16]).astype(np.float32) @ excess
-            kernels += log_sum
-            highest = kernels.max(axis=1, keepdims=True)
-            kernels -= highest
-            np.maximum(kernels, -80, out=kernels)  # exp is slow where it underflows
-            values[start : start + 16] += highest[:, 0] + np.log(
-                np.exp(kernels, out=kernels).mean(1)
-            )
-        return np.where(allowed, values, -np.inf).reshape(ratio.shape[:-1])[()]
+    x, found = marginals.pulls(bandpowers), slopes / marginals.slopes(bandpowers)
+    centred, size = x - x.mean(axis=0), len(windows)
+    # With too few samples to show a correlation, there is taken to be none.
+    ridge = np.eye(size) / 4
+    curvature = np.linalg.solve(centred.T @ centred + ridge, ridge - centred.T @ found)
+    values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
+    curvature = vectors * np.maximum(values, _LEAST_CURVATURE) @ vectors.T
+    pull = found.mean(axis=0) + x.mean(axis=0) @ curvature
+    return BlackwellRao(windows, marginals, curvature, np.zeros((1, size)), pull[None], np.zeros(1))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bilc.calibration.description import redescribed
-from bilc.calibration.measure import NOISE_ERROR, Calibration, calibrate, exact, from_priors
+from bilc.calibration.measure import Calibration, calibrate, exact, from_priors
+from bilc.calibration.noise_levels import noise_excess
 from bilc.calibration.report import Report
 from bilc.calibration.weighting import EdgeWatch
 from bilc.core.channel_spectra import rotation
@@ -100,20 +101,12 @@ def corrected(data: HarmonicData, found: Calibration) -> HarmonicData:
 
 def _noise_errors(data: HarmonicData, is_stated: Reals) -> Reals:
     """(2, n): each stated noise power's fractional excess and its error, from the null rows."""
-    combinations, excess = combine(data), np.zeros(is_stated.size)
-    ell = np.arange(data.reach // 2, data.reach + 1)
+    combinations, ell = combine(data), np.arange(data.reach // 2, data.reach + 1)
     rows = combinations.weights[: combinations.n_null]
-    prior = NOISE_ERROR**2 * (np.diag(is_stated) + np.outer(is_stated, is_stated)) / 2
-    stated, modes = data.noise[:, ell].T, [data.modes[:, 1, span(one, one)] for one in ell.tolist()]
+    modes = [data.modes[:, 1, span(one, one)] for one in ell.tolist()]
     spectra = np.array([one @ one.T for one in modes]) / ((2 * ell + 1) * data.fsky)[:, None, None]
-    count = (2 * ell + 1) * data.independent_fraction * data.measured[ell] / 2
-    for _ in range(3):
-        noise = stated * np.maximum(1 + excess, 0.3)
-        precision = rows.T @ np.linalg.inv(rows * noise[:, None] @ rows.T) @ rows
-        surplus = np.einsum("lii->li", precision @ spectra @ precision - precision) * stated
-        information = np.tensordot(count, precision**2 * stated[:, None] * stated[..., None], 1)
-        covariance = prior @ np.linalg.inv(np.eye(len(prior)) + information @ prior)
-        excess = covariance @ (count @ surplus + information @ excess)
+    count = (2 * ell + 1) * data.independent_fraction * data.measured[ell]
+    excess, covariance = noise_excess(rows, spectra, data.noise[:, ell].T, count, is_stated)
     if np.abs(np.log(np.maximum(1 + excess, 1e-3))).max() > np.log(TUNING.largest_noise_error):
         excess[:] = 0  # more than an error of calibration, which the checks will name
     return np.array([excess, np.sqrt(np.abs(np.diag(covariance)))])

@@ -23,10 +23,7 @@ def check_combinations(combinations: Combinations) -> dict[str, Reals]:
         _check_for_filter(combinations)
         _check_each_noise(combinations)
         if n_null == 0:
-            raise UntrustworthyError(
-                f"too few bands for this sky: all {combinations.power.size} CMB-free combinations "
-                "stand above the stated noise, so none shows that the foregrounds are used up"
-            )
+            raise too_few_bands(combinations.power.size)
         _check_pooled_noise(combinations)
     null_power = mode_power(combinations.whitened[:n_null, 1])[:, : data.lmax + 1] / data.fsky
     return {"combination_power": combinations.power, "null_power": null_power}
@@ -104,7 +101,7 @@ def _check_each_noise(combinations: Combinations) -> None:
         worst = np.argmax(np.abs(np.log(high_power + 1e-300)) * wrong)
         loadings = (directions[:, worst] @ combinations.weights[:-1]) ** 2 * data.noise[:, -1]
         every = wrong.sum() > 1 and 2 * wrong.sum() >= np.sum(high_power < 10 * high_power.min())
-        raise _noise_error(
+        raise noise_error(
             high_power[worst],
             "every channel" if every else f"channel {data.names[loadings.argmax()]}",
         )
@@ -115,18 +112,32 @@ def _check_pooled_noise(combinations: Combinations) -> None:
     small_scales = null[..., span(data.reach // 2, data.reach)]
     power = np.mean(small_scales**2) / data.fsky
     if abs(power - 1) > TUNING.noise_tolerance + TUNING.sigmas * _scatter(data, small_scales.size):
-        raise _noise_error(power, "every channel")
+        raise noise_error(power, "every channel")
     large_scales = null[:, 1, span(2, min(8, data.reach))]
     # One or two rows may hold a faint foreground, which the residual model takes care of.
     power = np.median(np.mean(large_scales**2, axis=1)) / data.fsky
     if len(null) > 2 and power > 1.2 + TUNING.sigmas * _scatter(data, large_scales.size / 1.6):
-        raise _noise_error(power, "every channel at l <= 8, where 1/f noise shows")
+        raise noise_error(power, "every channel at l <= 8, where 1/f noise shows")
 
 
-def _noise_error(power: float, suspect: str) -> UntrustworthyError:
+def noise_error(power: float, suspect: str) -> UntrustworthyError:
     return UntrustworthyError(
         f"the noise model is contradicted: CMB-free combinations have {power:.3g} times the stated "
         f"noise power. Check the noise, units and smoothing of {suspect}"
+    )
+
+
+def too_few_bands(rows: int) -> UntrustworthyError:
+    return UntrustworthyError(
+        f"too few bands for this sky: all {rows} CMB-free combinations stand above the stated "
+        "noise, so none shows that the foregrounds are used up"
+    )
+
+
+def too_much_b(a_lens: float) -> UntrustworthyError:
+    return UntrustworthyError(
+        f"the cleaned map has {a_lens:.0f} times the B power of lensing, all over the sky. "
+        "Check the maps' units and their polarisation convention (POLCCONV)"
     )
 
 
@@ -134,10 +145,7 @@ def check_model(model: Model, denoised: Denoised, spectra: CMBSpectra) -> dict[s
     """Goodness of fit of the cleaned map, and its E modes as a calibrator."""
     a_lens = model.amplitude(LENSING)
     if a_lens - TUNING.sigmas * model.errors()[model.place(LENSING)] > TUNING.largest_a_lens:
-        raise UntrustworthyError(
-            f"the cleaned map has {a_lens:.0f} times the B power of lensing, all over the sky. "
-            "Check the maps' units and their polarisation convention (POLCCONV)"
-        )
+        raise too_much_b(a_lens)
     _check_calibration(model, denoised, spectra)
     pulls, p_value = _goodness_of_fit(model, denoised.combinations.data.measured)
     if p_value < TUNING.smallest_p_value:

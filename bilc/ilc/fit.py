@@ -12,7 +12,7 @@ from bilc.ilc.denoise_by_position import FilteredRows, filter_rows
 from bilc.ilc.denoise_by_scale import Denoised
 from bilc.ilc.mask_response import Geometry
 from bilc.ilc.recombine import Combinations
-from bilc.ilc.residual import layer_covariance, residual_covariance
+from bilc.ilc.residual import gradient_covariance, layer_covariance, residual_covariance
 from bilc.ilc.tuning import TUNING
 from bilc.ilc.variance import Expansion, Precision, expand, improve, total
 from bilc.sphere.harmonics import mode_power, span
@@ -35,7 +35,7 @@ class Model:
         (n_row, n_data): the foreground rows. Their `amounts` have flat priors.
     terms
         Covariances by name: tensors (r), lensing (A_lens), noise, leakage if masked, any stray
-        power, rotated E modes, and residuals.
+        power, rotated E modes, residuals, and those of SEDs with a trend across the sky.
     residual_rows
         For each residual term, the row of `Combinations` that shaped it.
     precision
@@ -54,6 +54,11 @@ class Model:
     def amounts(self) -> Reals:
         return self.precision.amounts(self.data)
 
+    @property
+    def prior_power(self) -> float:
+        """The prior is flat in the residual's power raised to this."""
+        return TUNING.prior_powers[self.geometry.fsky < TUNING.sky_with_plane]
+
     def place(self, name: str) -> int:
         """Of a term in the vectors of `fit`."""
         return list(self.terms).index(name)
@@ -68,8 +73,9 @@ class Model:
     def among(self, *names: str) -> Bools:
         return np.array([name in names for name in self.terms])
 
-    def covariance(self, amplitudes: Reals) -> Reals:
-        return total(list(self.terms.values()), amplitudes)
+    def covariance(self, amplitudes: Reals, *others: Reals) -> Reals:
+        """The terms times `amplitudes`, plus any `others`."""
+        return total([*self.terms.values(), *others], [*amplitudes, *np.ones(len(others))])
 
     def cmb_bb(self, spectra: CMBSpectra) -> Reals:
         """The best-fitting C_l."""
@@ -101,8 +107,12 @@ def fit_model(denoised: Denoised, geometry: Geometry, spectra: CMBSpectra) -> Mo
         **({STRAY: geometry.sky_covariance(stray)} if stray[2:].any() else {}),
         **{name: residuals[row] for name, row in rows.items()},
     }
+    gradients = _gradients(combinations, geometry, list(residuals)[-TUNING.most_gradients :])
+    terms |= gradients
     r, residual = _first_guess(denoised, amounts, geometry, spectra)
-    start = {TENSOR: r} | dict.fromkeys(rows, residual / 2)
+    start = (
+        {TENSOR: r} | dict.fromkeys(rows, residual / 2) | dict.fromkeys(gradients, residual / 10)
+    )
     amplitudes = np.array([start.get(name, 1.0) for name in terms])
     model = _maximise(filtered, terms, amplitudes, amounts, rows)
     if not rows:
@@ -178,6 +188,15 @@ def _residuals(combinations: Combinations, geometry: Geometry) -> dict[int, Real
             residual_covariance(combinations.template(row), geometry.lmax)
         )
         for row in bright
+    }
+
+
+def _gradients(combinations: Combinations, geometry: Geometry, rows: list[int]) -> dict[str, Reals]:
+    return {
+        f"gradient of row {row}": geometry.compress_covariance(
+            gradient_covariance(combinations.template(row), geometry.lmax)
+        )
+        for row in rows
     }
 
 

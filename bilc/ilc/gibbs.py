@@ -1,4 +1,4 @@
-"""Gibbs samplers of the sky's B modes and their spectrum, with a flat prior on each C_l.
+"""Gibbs samplers of the sky's B modes and their spectrum, with a flat prior on each bandpower.
 
 The textbook pair of steps, sky given C_l and C_l given sky, crawls wherever noise or a residual
 hides the CMB. So each sweep also moves C_l with its own modes summed over.
@@ -6,166 +6,181 @@ hides the CMB. So each sweep also moves C_l with its own modes summed over.
 
 from collections import deque
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import scipy.linalg
-from scipy.special import gammainc, gammaincinv
 
-from bilc.ilc.marginalise import CoupledModes, IndependentModes
+from bilc.ilc.marginalise import CoupledModes
 from bilc.ilc.samples import convergence
-from bilc.sphere.harmonics import ell_of, mode_power
 from bilc.support.progress import progress
-from bilc.support.types import Ints, Reals
+from bilc.support.types import Reals
 
-MOST_STEPS = 320
+MOST_STEPS = 640
 _BURN_IN, _ROUND = 10, 32
 _CONVERGED = 0.05  # R - 1
 _SKIES_KEPT = 256
+_TRIALS, _TRIAL_BURN_IN = 192, 3
+_TRIAL_STEPS = 4, 40  # for bands that are independent, and for those that are wholly blended
+_OWN_SPREAD, _SMOOTH_SPREAD = 0.8, 0.75  # of the trial bandpowers, in their own errors
+_SMOOTHNESS = 0.8  # in ln l
+_USUAL_MODES = 1000  # with fewer, steps are cheap, and so there are more
+_LEAST_TRIAL = 0.2
 
 
 @dataclass(frozen=True, eq=False)
 class Draws:
-    """Samples over a range of multipoles.
+    """Samples of bandpowers, in units of the reference spectrum, and of the sky.
 
     Attributes
     ----------
-    cl, sky_cl
-        (n_chain, n_step, n_l): theory spectra, and the spectra of the sky samples.
-    noise
-        (n_l,): the noise level below which the data no longer tell C_l from zero.
+    power, sky_power
+        (n_chain, n_step, n_band): the bandpowers, and those of the sky samples.
     mean_sky, skies
-        The posterior mean modes, and (n_kept, n_mode) of the samples.
+        The posterior mean modes in uK, and (n_kept, n_mode) of the samples.
     """
 
-    cl: Reals
-    sky_cl: Reals
-    noise: Reals
+    power: Reals
+    sky_power: Reals
     mean_sky: Reals
     skies: Reals
 
-    def joined(self, other: "Draws") -> "Draws":
-        pairs = zip(vars(self).values(), vars(other).values())
-        return Draws(*(np.concatenate(pair, axis=-1) for pair in pairs))
 
+class Sampler:
+    """Works on modes that are turned, within each band, to be independent.
 
-def sample_coupled(
-    sky: CoupledModes, chains: int, steps: int | None, *, rng: np.random.Generator
-) -> Draws:
-    """Without `steps`, the chains grow until they agree, within a limit."""
-    ell = np.arange(2, sky.lmax + 1)
-    blocks = [slice(degree**2 - 4, (degree + 1) ** 2 - 4) for degree in ell]
-    # The prior is isotropic, so each multipole's modes may be turned to be independent.
-    turns = [np.linalg.eigh(sky.precision[block, block])[1] for block in blocks]
-    precision = _turned(_turned(sky.precision, blocks, turns).T, blocks, turns).astype(np.float32)
-    linear = _turned(sky.linear, blocks, turns).astype(np.float32)
-    strengths, directions = scipy.linalg.eigh(precision, driver="evd", check_finite=False)
-    strengths = np.maximum(strengths, 0)
+    Attributes
+    ----------
+    fisher
+        (n_band, n_band): the information on the bandpowers, at the reference.
+    noise
+        (n_band,): the level below which the data no longer tell a bandpower from zero.
+    """
 
-    def normal() -> Reals:
-        return rng.standard_normal((chains, linear.size), np.float32)
+    def __init__(self, sky: CoupledModes, rng: np.random.Generator) -> None:
+        self.sky, self._rng, self._counts = sky, rng, np.diff(sky.edges**2)
+        self._blocks = [slice(first**2 - 4, end**2 - 4) for first, end in pairwise(sky.edges)]
+        self._band = np.repeat(np.arange(self._counts.size), self._counts)
+        turns = [np.linalg.eigh(sky.precision[block, block])[1] for block in self._blocks]
+        self._back = [turn.T for turn in turns]
+        self._precision = self._turned(self._turned(sky.precision, turns).T, turns).astype(
+            np.float32
+        )
+        self._linear = self._turned(sky.linear, turns).astype(np.float32)
+        strengths, self._directions = scipy.linalg.eigh(
+            self._precision, driver="evd", check_finite=False
+        )
+        self._strengths = np.maximum(strengths, 0)
 
-    def redraw_all(modes: Reals, power: Reals) -> Reals:
+        unknown = (self._directions / (1 + self._strengths)) @ self._directions.T
+        shown = np.eye(len(unknown)) - unknown
+        self.fisher, hidden = (sky.sums(sky.sums(shown * one).T) / 2 for one in (shown, unknown))
+        self.noise = hidden.sum(axis=1) / self.fisher.sum(axis=1)
+
+    def posterior(self, chains: int, steps: int | None) -> Draws:
+        """Without `steps`, the chains grow until they agree, within a limit."""
+        counts, rng = self._counts, self._rng
+        power = rng.lognormal(0, 0.5, (chains, counts.size)).astype(np.float32)
+        modes = self._start(chains)
+        history: list[tuple[Reals, Reals]] = []
+        kept: deque[Reals] = deque(maxlen=-(-_SKIES_KEPT // chains))
+        summed = np.zeros(self._linear.size)
+        for step in progress(range(-_BURN_IN, steps or MOST_STEPS), "Gibbs sampling"):
+            self._sweep_bands(modes, power, moving=True)
+            modes = self._redraw_all(modes, power)
+            sky_power = self.sky.sums(modes**2) / counts
+            power = (counts * sky_power / rng.chisquare(counts - 2, power.shape)).astype(np.float32)
+            if step < 0:
+                continue
+            history.append((power.copy(), sky_power))
+            summed += modes.mean(axis=0)
+            if step % 4 == 0:
+                kept.append(modes.copy())
+            if not steps and len(history) % _ROUND == 0:
+                r_minus_1, _ = convergence(np.swapaxes([one[0] for one in history], 0, 1))
+                if r_minus_1 < _CONVERGED:
+                    break
+        skies = self._turned(np.vstack([summed / len(history), *kept]), self._back)
+        skies *= np.sqrt(self.sky.reference[self.sky.ell])
+        drawn, sky_power = np.transpose(history, (1, 2, 0, 3)).astype(np.float32)
+        return Draws(drawn, sky_power, skies[0], skies[1:][:_SKIES_KEPT])
+
+    def trials(self) -> tuple[Reals, Reals]:
+        """(n_trial, n_band) bandpowers near the reference, and the slopes of ln L at them.
+
+        A flat prior puts nearly all samples far above any spectrum that fits, where ln L has quite
+        another shape. So these chains hold their spectra, and sample the sky alone.
+        """
+        centres = np.log(self.sky.edges[:-1] + self.sky.edges[1:])
+        smooth = np.exp(-0.5 * ((centres[:, None] - centres) / _SMOOTHNESS) ** 2)
+        root = np.linalg.cholesky(
+            _OWN_SPREAD**2 * np.eye(centres.size) + _SMOOTH_SPREAD**2 * smooth
+        )
+        pulls = self._rng.standard_normal((_TRIALS // 2, centres.size)) @ root.T
+        errors = np.minimum(self.fisher.sum(axis=1) ** -0.5 / (1 + self.noise), 1)
+        power = (1 + self.noise) * np.exp(np.vstack([pulls, -pulls]) * errors) - self.noise
+        power = np.maximum(power, _LEAST_TRIAL).astype(np.float32)
+        modes, own, slopes = self._start(_TRIALS), self._precision.diagonal(), []
+        inflation = 1 + power[:, self._band] * own
+        blending = 1 - np.trace(self.fisher) / self.fisher.sum()
+        for _ in range(
+            _TRIAL_BURN_IN
+            + round(np.interp(blending, (0, 1), _TRIAL_STEPS) * max(_USUAL_MODES / own.size, 1))
+        ):
+            modes = self._redraw_all(modes, power)
+            # Each band's Blackwell-Rao term, with its own modes summed over.
+            pulls = self._sweep_bands(modes, power, moving=False) / inflation
+            slopes.append(self.sky.sums(pulls**2 - own / inflation) / 2)
+        return power.astype(float), np.mean(slopes[_TRIAL_BURN_IN:], axis=0, dtype=float)
+
+    def _turned(self, modes: Reals, turns: list[Reals]) -> Reals:
+        return np.concatenate(
+            [modes[..., block] @ turn for block, turn in zip(self._blocks, turns)], axis=-1
+        )
+
+    def _normal(self, chains: int) -> Reals:
+        return self._rng.standard_normal((chains, self._linear.size), np.float32)
+
+    def _start(self, chains: int) -> Reals:
+        """Exact samples of the sky, for the reference spectrum."""
+        return self._redraw_all(
+            self._normal(chains), np.ones((chains, self._counts.size), np.float32)
+        )
+
+    def _redraw_all(self, modes: Reals, power: Reals) -> Reals:
         """An auxiliary field makes the prior white, and so diagonal along with the data."""
-        inverse = (1 / power)[:, sky.ell - 2]
+        inverse = (1 / power)[:, self._band]
         white = inverse.max(axis=1, keepdims=True)
-        pulled = linear + (white - inverse) * modes + np.sqrt(white - inverse) * normal()
-        variance = 1 / (white + strengths)
-        return (pulled @ directions * variance + np.sqrt(variance) * normal()) @ directions.T
+        pulled = self._linear + (white - inverse) * modes
+        pulled += np.sqrt(white - inverse) * self._normal(len(modes))
+        variance = 1 / (white + self._strengths)
+        drawn = pulled @ self._directions * variance + np.sqrt(variance) * self._normal(len(modes))
+        return drawn @ self._directions.T
 
-    power = np.ones((chains, ell.size), np.float32)
-    modes = redraw_all(normal(), power)
-    power *= rng.lognormal(0, 0.5, power.shape)
-    history: list[tuple[Reals, Reals]] = []
-    kept: deque[Reals] = deque(maxlen=-(-_SKIES_KEPT // chains))
-    summed = np.zeros(linear.size)
-    for step in progress(range(-_BURN_IN, steps or MOST_STEPS), "Gibbs sampling"):
-        _sweep_multipoles(modes, power, precision, linear, blocks, normal(), rng)
-        modes = redraw_all(modes, power)
-        sky_power = mode_power(modes, 2)
-        power = _draw_power(sky_power, 2 * ell + 1, rng).astype(np.float32)
-        if step < 0:
-            continue
-        history.append((power.copy(), sky_power))
-        summed += modes.mean(axis=0)
-        if step % 4 == 0:
-            kept.append(modes.copy())
-        if not steps and len(history) % _ROUND == 0:
-            r_minus_1, _ = convergence(np.swapaxes([cl for cl, _ in history], 0, 1))
-            if r_minus_1 < _CONVERGED:
-                break
-    skies = _turned(np.vstack([summed / len(history), *kept]), blocks, [turn.T for turn in turns])
-    skies *= np.sqrt(sky.reference[sky.ell])
-    cl, sky_cl = np.transpose(history, (1, 2, 0, 3)) * sky.reference[2:]
-    noise = sky.reference[2:] * _typical_noise(strengths, directions, blocks)
-    return Draws(cl, sky_cl, noise, skies[0], skies[1:][:_SKIES_KEPT])
+    def _sweep_bands(self, modes: Reals, power: Reals, moving: bool) -> Reals:
+        """In place, redraw each band's modes given all others, and its power too if `moving`.
 
+        Returns what the data, less the other bands, said about each mode.
+        """
+        normal, pulls = self._normal(len(modes)), np.empty(modes.shape, np.float32)
+        for i, block in enumerate(self._blocks):
+            own = self._precision.diagonal()[block]
+            pull = self._linear[block] - modes @ self._precision[block].T + own * modes[:, block]
+            if moving:
+                power[:, i] = self._moved(power[:, i], own, pull)
+            variance = 1 / (own + 1 / power[:, i, None])
+            modes[:, block] = pull * variance + np.sqrt(variance) * normal[:, block]
+            pulls[:, block] = pull
+        return pulls
 
-def _turned(modes: Reals, blocks: list[slice], turns: list[Reals]) -> Reals:
-    return np.concatenate([modes[..., block] @ turn for block, turn in zip(blocks, turns)], axis=-1)
-
-
-def _draw_power(sky_power: Reals, count: Ints, rng: np.random.Generator) -> Reals:
-    return count * sky_power / rng.chisquare(count - 2, sky_power.shape)
-
-
-def _sweep_multipoles(
-    modes: Reals,
-    power: Reals,
-    precision: Reals,
-    linear: Reals,
-    blocks: list[slice],
-    normal: Reals,
-    rng: np.random.Generator,
-) -> None:
-    """In place, redraw each multipole's C_l and modes given the modes of all the others."""
-    jumps, thresholds = rng.standard_normal(power.T.shape), -rng.exponential(size=power.T.shape)
-    for i, block in enumerate(blocks):
-        own = precision.diagonal()[block]
-        pull = linear[block] - modes @ precision[block].T + own * modes[:, block]
+    def _moved(self, power: Reals, own: Reals, pull: Reals) -> Reals:
+        """A Metropolis step of one band's power, with its modes summed over."""
         offset = 1 / own.mean()
-        jump = 2.4 * np.sqrt(2 / own.size) * jumps[i]
-        proposed = (power[:, i] + offset) * np.exp(jump) - offset
-        both = np.array([power[:, i], np.where(proposed > 0, proposed, power[:, i])])[..., None]
-        inflation = 1 + both * own
+        jump = 2.4 * np.sqrt(2 / own.size) * self._rng.standard_normal(power.size)
+        proposed = (power + offset) * np.exp(jump) - offset
+        both = np.array([power, np.where(proposed > 0, proposed, power)])
+        inflation = 1 + both[..., None] * own
         # Written so that it stays accurate at any signal-to-noise ratio.
         misfit = (np.log(inflation) + pull**2 / (own * inflation)).sum(axis=-1)
-        accepted = jump + (misfit[0] - misfit[1]) / 2 > thresholds[i]
-        power[:, i] = np.where(accepted, both[1, :, 0], power[:, i])
-        variance = 1 / (own + 1 / power[:, i, None])
-        modes[:, block] = pull * variance + np.sqrt(variance) * normal[:, block]
-
-
-def _typical_noise(strengths: Reals, directions: Reals, blocks: list[slice]) -> Reals:
-    """Of each multipole, weighted towards its best-measured modes, in units of the reference."""
-    hidden = 1 / (1 + strengths.astype(float))
-    noise = []
-    for block in blocks:
-        unknown = (directions[block] * hidden) @ directions[block].T
-        known = np.eye(len(unknown)) - unknown
-        noise.append(np.vdot(known, unknown) / np.vdot(known, known))
-    return np.array(noise)
-
-
-def sample_independent(
-    sky: IndependentModes, chains: int, steps: int, kept: int, *, rng: np.random.Generator
-) -> Draws:
-    """Without coupling, C_l can be drawn at once with the sky summed over, and the sky after it."""
-    shape = np.maximum(sky.count / 2 - 1, 0.5)
-    rate = sky.count * sky.power / 2
-    fractions = (np.arange(512) + 0.5) / 512
-    quantiles = gammaincinv(shape, fractions[:, None] * gammainc(shape, rate / sky.noise))
-    table = np.maximum(rate / quantiles - sky.noise, 1e-6 * sky.noise)
-    cl = np.take_along_axis(table, rng.integers(512, size=(chains * steps, shape.size)), axis=0)
-    gain = cl / (cl + sky.noise)
-    ell = sky.first + np.arange(shape.size)
-    count, variance = 2 * ell + 1, gain * sky.noise
-    sky_cl = (
-        variance / count * rng.noncentral_chisquare(count, count * gain**2 * sky.power / variance)
-    )
-    index = ell_of(sky.first, ell[-1]) - sky.first
-    skies = gain[:kept, index] * sky.modes
-    skies += np.sqrt(variance[:kept, index]) * rng.standard_normal(skies.shape)
-    mean = gain.mean(axis=0)[index] * sky.modes
-    return Draws(
-        cl.reshape(chains, steps, -1), sky_cl.reshape(chains, steps, -1), sky.noise, mean, skies
-    )
+        accepted = jump + (misfit[0] - misfit[1]) / 2 > -self._rng.exponential(size=power.size)
+        return np.where(accepted, both[1], power)

@@ -8,7 +8,7 @@ import scipy.linalg
 from bilc.ilc.reduce import HarmonicData
 from bilc.ilc.tuning import TUNING
 from bilc.sphere.grid import gauss_legendre_grid, healpix_grid, nside_of
-from bilc.sphere.harmonics import alm_size, cross_spectra, ell_of, from_modes, span, to_modes
+from bilc.sphere.harmonics import cross_spectra, ell_of, from_modes, span, to_modes
 from bilc.support.errors import InputError
 from bilc.support.memory import remembered
 from bilc.support.types import Bools, Complexes, Ints, Reals
@@ -37,6 +37,7 @@ class Geometry:
     response: Reals | None = None
     noise: Reals | None = None
     leakage: Reals | None = None
+    fsky: float = 1.0
 
     @property
     def ell(self) -> Ints:
@@ -106,14 +107,17 @@ def _masked(data: HarmonicData, mask: Bools, lmax: int, ee: Reals) -> Geometry:
         data.transfer * np.pad(data.filtered, (0, data.transfer.size), "edge")[: data.transfer.size]
     )
     leakage = _leakage(probes, coupling, mask, ee[: data.transfer.size], seen)
-    return Geometry(lmax, basis, probes @ coupling * seen[ell_of(2, lmax)], noise, leakage)
+    return Geometry(
+        lmax, basis, probes @ coupling * seen[ell_of(2, lmax)], noise, leakage, data.fsky
+    )
 
 
 def _leakage(probes: Reals, coupling: Reals, mask: Bools, ee: Reals, transfer: Reals) -> Reals:
     observed = ee * transfer[: ee.size] ** 2
     exact = min(TUNING.leak_lmax, observed.size - 1)
-    e_part, b_part = _times_map(probes, mask, exact)
-    covariance = (e_part * observed[ell_of(2, exact)]) @ e_part.T
+    e_part, b_part = _times_map(probes.astype(np.float32), mask, exact)
+    leaking = e_part * np.sqrt(observed[ell_of(2, exact)], dtype=np.float32)
+    covariance = (leaking @ leaking.T).astype(float)
     last = min(observed.size - 1, 1500)
     if last > exact:
         # What the masked probes hold above that multipole is half E, spread as the mask's edges.
@@ -138,9 +142,9 @@ def _times_map(b_modes: Reals, weight: Reals | Bools, lmax: int) -> Reals:
     alm = from_modes(np.pad(b_modes, ((0, 0), (4, 0))))
     product_lmax = int(np.sqrt(b_modes.shape[1] + 4)) - 1 + lmax
     grid = gauss_legendre_grid(2 * product_lmax)
-    smooth_weight = grid.synthesis(_pixel_sum(weight, product_lmax), 0)
-    result = np.empty((len(alm), 2, alm_size(lmax)), complex)
-    for row, b_alm in zip(result, alm):
+    smooth_weight = grid.synthesis(_pixel_sum(weight, product_lmax), 0).astype(b_modes.dtype)
+    result = np.empty((2, len(alm), ell_of(2, lmax).size), b_modes.dtype)
+    for row, b_alm in enumerate(alm.astype(np.result_type(b_modes, np.complex64))):
         field = grid.synthesis(np.array([0 * b_alm, b_alm]), 2)
-        row[:] = grid.quadrature(field * smooth_weight, 2, lmax)
-    return to_modes(result)[..., span(2, lmax)].swapaxes(0, 1)
+        result[:, row] = to_modes(grid.quadrature(field * smooth_weight, 2, lmax))[:, span(2, lmax)]
+    return result

@@ -1,6 +1,7 @@
 """The methods of the blind route, each from maps to Gibbs samples and their likelihood."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from importlib import import_module
 from typing import Annotated, Any, Self
 
@@ -9,30 +10,27 @@ from pydantic import Field, model_validator
 from threadpoolctl import threadpool_limits
 
 from bilc.calibration.aliasing import suspecting_aliasing
-from bilc.core.cmb import fiducial_spectra
-from bilc.core.maps import Maps
-from bilc.ilc.blackwell_rao import BlackwellRao, fit_marginals
-from bilc.ilc.calibrate import Calibrated, calibrated_modes, without_bright_sources
-from bilc.ilc.check_aliasing import check_aliasing
-from bilc.ilc.checks import check_combinations, check_model
-from bilc.ilc.correlate_multipoles import measure_coupling
-from bilc.ilc.denoise_by_scale import Denoised, denoise
-from bilc.ilc.fit import Model, fit_model
-from bilc.ilc.gibbs import MOST_STEPS, sample_coupled, sample_independent
-from bilc.ilc.marginalise import coupled_modes, independent_modes
-from bilc.ilc.mask_response import geometry_of
-from bilc.ilc.recombine import combine
-from bilc.ilc.reduce import reduce_maps
+from bilc.core.galactic_mask import faintest_sky, galactic_brightness
+from bilc.core.maps import Maps, distinct_hits
+from bilc.ilc.coupled import coupled_samples, prepare
+from bilc.ilc.gibbs import MOST_STEPS
+from bilc.ilc.local.bandpowers import cell_model
+from bilc.ilc.local.calibrate import local_data
+from bilc.ilc.local.footprint import used_sky
+from bilc.ilc.local.pure_modes import require_reach
+from bilc.ilc.local.sampling import local_samples
 from bilc.ilc.samples import GibbsSamples
 from bilc.ilc.tuning import TUNING
-from bilc.sphere.grid import healpix_grid, nside_for
-from bilc.sphere.harmonics import from_modes
-from bilc.support.errors import InputError, UntrustworthyError
+from bilc.sphere.grid import nside_of
+from bilc.sphere.masks import unmasked
+from bilc.sphere.resolution import regrade
+from bilc.support.errors import InputError
 from bilc.support.limits import MAX_ILC_LMAX, MAX_SAMPLES
 from bilc.support.settings import Settings, parse
 from bilc.support.types import Reals
 
 METHODS = ("bayesian", "paper", "precleaned")
+_FADING, _LOCAL_STEPS, _AREA_NSIDE = 8, 64, 32
 
 
 class MethodSettings(Settings):
@@ -94,21 +92,7 @@ def clean(
         return noise_subtracted_ilc(maps, lmax, rng=rng, **lengths)
     # These matrices are too small to gain from threads, which stall badly on a busy machine.
     with threadpool_limits(1), suspecting_aliasing(maps, lmax):
-        return bayesian_ilc(maps, lmax, calibration, rng=rng, **lengths)
-
-
-def cleaned_b_map(maps: Maps, lmax: int, nside: int | None = None) -> Reals:
-    """A full-sky map of the CMB's B modes in uK_CMB, with no beam and without sampling.
-
-    The weights vary with l but not over the sky, so the Galactic plane keeps some residual.
-    """
-    data = reduce_maps(maps, lmax, lmax)
-    if data.mask is not None or len(data.names) < 2:
-        raise InputError("cleaned_b_map needs several channels over the full sky")
-    denoised = denoise(combine(calibrated_modes(maps, data, None, calibration=True).data))
-    check_combinations(denoised.combinations)
-    modes = denoised.cleaned(denoised.fit_amplitudes(fiducial_spectra().bb(TUNING.starting_r)))[1:]
-    return healpix_grid(nside or nside_for(lmax)).synthesis(from_modes(modes), 0)[0]
+        return bayesian_ilc(maps.held(), lmax, calibration, rng=rng, **lengths)
 
 
 def _imported(method: str) -> Callable[..., Any]:
@@ -119,28 +103,12 @@ def _imported(method: str) -> Callable[..., Any]:
         raise InputError(f"method {method!r} cannot be imported: {error}") from error
 
 
-def prepare(maps: Maps, lmax: int, calibration: bool = True) -> Calibrated:
-    """From maps to calibrated modes. Raises `UntrustworthyError` if they are not as described."""
-    reduced = without_bright_sources(maps, lmax, max(lmax, TUNING.field_lmax))
-    try:
-        return calibrated_modes(*reduced, calibration)
-    except UntrustworthyError as symptom:
-        try:  # aliased foregrounds can upset the E modes
-            check_aliasing(calibrated_modes(*reduced, calibration=False, check=False), most=3)
-        except UntrustworthyError as cause:
-            raise UntrustworthyError(f"{cause}. Besides, {symptom}") from None
-        raise
-
-
-def build_model(prepared: Calibrated) -> tuple[Model, Denoised, dict[str, Reals]]:
-    """Fit the model, and test it. Raises `UntrustworthyError` if the data contradict it."""
-    data, lmax, spectra = prepared.data, prepared.data.lmax, fiducial_spectra()
-    check_aliasing(prepared)
-    denoised = denoise(combine(data))
-    diagnostics = check_combinations(denoised.combinations)
-    joint = min(lmax, TUNING.coupled_lmax) if data.mask is None else lmax
-    model = fit_model(denoised, geometry_of(data, joint, spectra.lensed_ee), spectra)
-    return model, denoised, diagnostics | check_model(model, denoised, spectra)
+def require_limits(maps: Maps, lmax: int) -> None:
+    """Refuse an `lmax` that the maps cannot support, before any is read."""
+    if lmax > TUNING.wholly_coupled_lmax:
+        return require_reach(maps, lmax)
+    for item in maps.channel_maps:
+        item.require_lmax(lmax)
 
 
 def bayesian_ilc(
@@ -152,27 +120,40 @@ def bayesian_ilc(
     chains: int = 32,
     steps: int | None = None,
 ) -> GibbsSamples:
-    prepared = prepare(maps, lmax, calibration)
-    model, denoised, diagnostics = build_model(prepared)
-    spectra = fiducial_spectra()
-    coupled = coupled_modes(model, denoised, spectra)
-    independent = independent_modes(model, denoised, spectra)
-    draws = sample_coupled(coupled, chains, steps, rng=rng)
-    if lmax > coupled.lmax:
-        draws = draws.joined(
-            sample_independent(independent, chains, draws.cl.shape[1], len(draws.skies), rng=rng)
-        )
-    marginals = fit_marginals(draws.cl, draws.sky_cl, draws.noise)
-    coupling = measure_coupling(model, independent, marginals, spectra)
-    combinations = denoised.combinations
-    weights = combinations.cleaning_weights(model.amounts) @ combinations.weights
-    return GibbsSamples(
-        BlackwellRao(marginals, coupling, 2 * float(np.linalg.norm(weights @ prepared.gain_root))),
-        np.pad(draws.cl, ((0, 0), (0, 0), (2, 0))),
-        np.pad(draws.sky_cl, ((0, 0), (0, 0), (2, 0))),
-        np.pad(draws.mean_sky, (4, 0)),
-        np.pad(draws.skies - draws.mean_sky, ((0, 0), (4, 0))) / np.sqrt(len(draws.skies)),
-        weights,
-        diagnostics,
-        prepared.report,
+    require_limits(maps, lmax)
+    if lmax <= TUNING.wholly_coupled_lmax:
+        return coupled_samples(prepare(maps, lmax, calibration), chains, steps, rng=rng)
+    local = local_data(maps, lmax, calibration, fading=_FADING, galaxy=_bright_galaxy(maps))
+    is_coupled = _has_large_scales(local.maps)
+    first = TUNING.coupled_lmax + 1 if is_coupled else TUNING.first_on_patch
+    model, report, diagnostics = cell_model(local, first)
+    if not is_coupled:
+        samples = local_samples(local, model, chains, steps or _LOCAL_STEPS, rng=rng)
+        return replace(samples, diagnostics=diagnostics, report=report)
+    prepared = prepare(local.maps, TUNING.coupled_lmax, calibration)
+    low = coupled_samples(prepared, chains, steps, rng=rng)
+    samples = low.joined(local_samples(local, model, chains, low.cl.shape[1], rng=rng))
+    notes = tuple(dict.fromkeys((*report.notes, *low.report.notes)))
+    return replace(
+        samples, diagnostics=low.diagnostics | diagnostics, report=replace(report, notes=notes)
     )
+
+
+def _bright_galaxy(maps: Maps) -> Reals | None:
+    """A mask of what would bleed into the needlets of the faint sky, if there is any."""
+    if sum(bool(one.band) for one in maps.channels) < 3:
+        return None
+    brightness = galactic_brightness(maps)
+    seen = np.isfinite(brightness) & unmasked(used_sky(maps), nside_of(brightness))
+    if np.mean(brightness[seen] > TUNING.brightest_unmasked) < 0.005 or not seen.any():
+        return None
+    return 1.0 * faintest_sky(brightness, TUNING.widest_sky, maps.mask, TUNING.brightest_unmasked)
+
+
+def _has_large_scales(maps: Maps) -> bool:
+    """Whether the multipoles up to 32 are worth their joint treatment."""
+    mask, hits = used_sky(maps), distinct_hits(maps.channel_maps)[0][0]
+    depth = regrade(mask, _AREA_NSIDE) * regrade(hits, _AREA_NSIDE)
+    kept = min(one.filtering(TUNING.first_on_patch)[-1] for one in maps.channels)
+    is_wide = depth.mean() ** 2 / np.mean(depth**2) > TUNING.smallest_coupled_sky
+    return is_wide and kept >= TUNING.weakest_filter[int(not mask.all())]

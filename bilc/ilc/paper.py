@@ -8,9 +8,9 @@ import numpy as np
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.maps import Maps
-from bilc.ilc.blackwell_rao import TheorySampleAverage
 from bilc.ilc.reduce import reduce_maps
 from bilc.ilc.samples import GibbsSamples
+from bilc.ilc.theory_average import TheorySampleAverage
 from bilc.sphere.harmonics import cross_spectra, from_modes
 from bilc.support.errors import InputError
 from bilc.support.progress import progress

@@ -17,7 +17,6 @@ from bilc.sphere.harmonics import cross_spectra, mode_multipoles, scale, to_mode
 from bilc.sphere.masks import combine_masks, unmasked, unmasked_on
 from bilc.sphere.resolution import analyse, regrade
 from bilc.support.errors import InputError
-from bilc.support.limits import MAX_MASKED_LMAX
 from bilc.support.progress import progress
 from bilc.support.types import Bools, Complexes, Reals
 
@@ -92,12 +91,13 @@ def reduce_maps(
     maps: Maps, lmax: int, wanted_reach: int, load: Callable[[ChannelMap], Reals] | None = None
 ) -> HarmonicData:
     """Read each channel once, through `load` if that is given."""
-    require_limits(maps, lmax)
+    for item in maps.channel_maps:
+        item.require_lmax(lmax)
     maps, filler = small_holes(maps, lmax)
     items = maps.channel_maps
     reach = max(lmax, min(_reach(item, wanted_reach) for item in items))
     nside = min(item.grid.nside for item in items)
-    mask = _used_pixels(maps, nside)
+    mask = used_pixels(maps, nside)
     fsky = 1.0 if mask is None else mask.mean()
     kept = regrade(np.ones(12) if mask is None else mask, min(nside, HITS_NSIDE))
     filters = np.array([item.channel.filtering(reach) for item in items])
@@ -167,20 +167,13 @@ def _erased(data: HarmonicData) -> HarmonicData:
     return replace(data, modes=modes, noise=np.where(data.measured, data.noise, vast))
 
 
-def require_limits(maps: Maps, lmax: int) -> None:
-    for item in maps.channel_maps:
-        item.require_lmax(lmax)
-    if lmax > MAX_MASKED_LMAX and _used_pixels(small_holes(maps, lmax)[0], nside=1) is not None:
-        raise InputError(f"lmax {lmax} is above the limit of {MAX_MASKED_LMAX} for a masked sky")
-
-
 def _reach(item: ChannelMap, wanted: int) -> int:
     tables = (item.channel.beam_table, item.channel.noise_table)
     last = min(wanted, item.grid.lmax, *(table.size - 1 for table in tables if table is not None))
     return int(np.sum(np.minimum.accumulate(item.smoothing(last)[2:]) >= TUNING.faintest_beam)) + 1
 
 
-def _used_pixels(maps: Maps, nside: int) -> Bools | None:
+def used_pixels(maps: Maps, nside: int) -> Bools | None:
     distinct = distinct_hits(maps.channel_maps)[0]
     deep = [hits > TUNING.fewest_hits * hits[hits > 0].mean() for hits in distinct]
     mask = combine_masks(maps.mask, combine_masks(*deep))

@@ -45,6 +45,12 @@ def residual_covariance(template: Reals, lmax: int) -> Reals:
     return _covariance(tables, qu, tables.scalar_field)
 
 
+def gradient_covariance(template: Reals, lmax: int) -> Reals:
+    """The same for a field with only the very lowest multipoles, such as a trend with latitude."""
+    tables, qu = _on_grid(template, lmax)
+    return _covariance(tables, qu, tables.gradient_field)
+
+
 def layer_covariance(template: Reals, lmax: int) -> Reals:
     """For a second layer of emission: as bright as `template`, but with angles of its own."""
     tables, qu = _on_grid(template, lmax)
@@ -69,6 +75,7 @@ class _Tables:
     b_waves: Reals  # (n_wave, 2, n_phi)
     b_profiles: Reals  # (n_mode, 2, n_ring)
     scalar_field: list[_Family]
+    gradient_field: list[_Family]
     layer_field: list[_Family]
 
 
@@ -119,6 +126,7 @@ def _tables(lmax: int, template_lmax: int) -> _Tables:
         b_waves,
         b_profiles[ell, (wave_of_mode + 1) // 2],
         families("scalar", field_spectrum(template_lmax)),
+        families("scalar", (np.arange(TUNING.gradient_lmax + 1.0) + 2) ** -2),
         families("E", layer_spectrum(lmax)) + families("B", layer_spectrum(lmax)),
     )
 

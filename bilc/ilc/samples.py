@@ -1,17 +1,66 @@
 """What the blind route returns."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import scipy.linalg
 
 from bilc.calibration.report import Report
-from bilc.ilc.blackwell_rao import BlackwellRao, Coupling, Marginals, TheorySampleAverage
+from bilc.ilc.blackwell_rao import BlackwellRao, Marginals
+from bilc.ilc.tabulated import Coupling, TabulatedLikelihood
+from bilc.ilc.theory_average import TheorySampleAverage
 from bilc.inference.quadrature import Likelihood
 from bilc.sphere.grid import healpix_grid
-from bilc.sphere.harmonics import from_modes, scale
+from bilc.sphere.harmonics import from_modes, lmax_of, scale
+from bilc.sphere.rings import interpolate
 from bilc.support.types import Array, Reals
+
+
+@dataclass(frozen=True, eq=False)
+class BandVariances:
+    """The sky's posterior variance in needlet bands.
+
+    Attributes
+    ----------
+    filters
+        (n_band, lmax + 1).
+    maps
+        (n_band, n_pixel): HEALPix maps of the C_l that the data leave unknown.
+    """
+
+    filters: Reals
+    maps: Reals
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Of bandpowers, each in a unit of its own. Unlike samples, they may be negative.
+
+    Attributes
+    ----------
+    windows
+        (n_band, lmax - 1): from C_l, which starts at l = 2, to `values`.
+    covariance
+        For the best-fitting spectrum.
+    residual
+        The foreground power that the cleaning leaves in each, and that `values` are without.
+    """
+
+    windows: Reals
+    values: Reals
+    covariance: Reals
+    residual: Reals
+
+    def joined(self, higher: "Estimates") -> "Estimates":
+        further = higher.windows.shape[1] - self.windows.shape[1]
+        return Estimates(
+            np.vstack([np.pad(self.windows, ((0, 0), (0, further))), higher.windows]),
+            np.append(self.values, higher.values),
+            scipy.linalg.block_diag(self.covariance, higher.covariance),
+            np.append(self.residual, higher.residual),
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +71,11 @@ class GibbsSamples:
     ----------
     cl, sky_cl
         (n_chain, n_step, lmax + 1): samples of C_l^BB, and the spectra of the sky samples.
+        C_l is 0 at multipoles that are too low for a small patch.
     mean_sky
         The posterior mean of the real B modes, from l = 0.
     sky_deviations
-        (n, n_mode): maps whose squares sum to the posterior variance.
+        (n, n_mode): maps whose squares sum to the posterior variance, with `band_variances`.
     weights
         Of the channels in the cleaned map, where the foregrounds are bright.
     diagnostics
@@ -42,6 +92,8 @@ class GibbsSamples:
     weights: Reals
     diagnostics: dict[str, Reals] = field(default_factory=dict)
     report: Report = field(default_factory=Report)
+    estimates: Estimates | None = None
+    band_variances: BandVariances | None = None
 
     @property
     def lmax(self) -> int:
@@ -64,24 +116,54 @@ class GibbsSamples:
         beam = np.ones(self.lmax + 1) if transfer is None else transfer
 
         def b_map(modes: Reals) -> Reals:
-            return healpix_grid(nside).synthesis(scale(from_modes(modes[None]), beam), 0)[0]
+            alm = from_modes(modes[None])
+            return healpix_grid(nside).synthesis(scale(alm, beam[: lmax_of(alm) + 1]), 0)[0]
 
         variance = sum(b_map(deviation) ** 2 for deviation in self.sky_deviations)
+        if bands := self.band_variances:
+            shares = (bands.filters * beam) ** 2 @ (2 * np.arange(beam.size) + 1) / (4 * np.pi)
+            variance += interpolate(shares @ bands.maps, healpix_grid(nside))
         return b_map(self.mean_sky), np.sqrt(variance)
 
     def convergence(self) -> tuple[float, float]:
         """R - 1 and the effective sample size of the worst multipole."""
-        return convergence(self.cl[..., 2:])
+        return convergence(self.cl[..., self.cl[0, 0] > 0])
+
+    def joined(self, higher: "GibbsSamples") -> "GibbsSamples":
+        """With independent samples that go on from lmax + 1."""
+        assert isinstance(self.likelihood, BlackwellRao) and self.estimates
+        assert isinstance(higher.likelihood, BlackwellRao) and higher.estimates
+        assert higher.band_variances
+
+        def continued(own: Reals, other: Reals) -> Reals:
+            return np.concatenate([own, other[..., own.shape[-1] :]], axis=-1)
+
+        above = higher.band_variances.filters * (np.arange(higher.lmax + 1) > self.lmax)
+        return replace(
+            self,
+            likelihood=self.likelihood.times(higher.likelihood),
+            cl=continued(self.cl, higher.cl),
+            sky_cl=continued(self.sky_cl, higher.sky_cl),
+            mean_sky=continued(self.mean_sky, higher.mean_sky),
+            estimates=self.estimates.joined(higher.estimates),
+            band_variances=replace(higher.band_variances, filters=above),
+        )
 
 
 _PLAIN = ("cl", "sky_cl", "mean_sky", "sky_deviations", "weights")
+_RECORDS = {"estimates": Estimates, "band_variances": BandVariances}
+_LIKELIHOOD = ("windows", "curvature", "shift", "pull", "level")
 
 
 def to_arrays(samples: GibbsSamples) -> dict[str, Array]:
     groups = {"diagnostics": samples.diagnostics, "report": samples.report.to_arrays()}
-    if isinstance(likelihood := samples.likelihood, BlackwellRao):
-        groups |= {"marginals": vars(likelihood.marginals), "coupling": vars(likelihood.coupling)}
-        groups["likelihood"] = {"power_error": np.array(likelihood.power_error)}
+    if isinstance(likelihood := samples.likelihood, BlackwellRao | TabulatedLikelihood):
+        groups["marginals"] = vars(likelihood.marginals)
+    if isinstance(likelihood, BlackwellRao):
+        groups["likelihood"] = {name: getattr(likelihood, name) for name in _LIKELIHOOD}
+    elif isinstance(likelihood, TabulatedLikelihood):
+        groups["coupling"] = vars(likelihood.coupling)
+    groups |= {name: vars(record) for name in _RECORDS if (record := getattr(samples, name))}
     nested = {
         f"{group}.{name}": array
         for group, arrays in groups.items()
@@ -97,12 +179,16 @@ def from_arrays(arrays: Mapping[str, Array]) -> GibbsSamples:
         }
 
     likelihood: Likelihood
-    if marginals := group("marginals."):
-        error = float(arrays.get("likelihood.power_error", 0))
-        likelihood = BlackwellRao(Marginals(**marginals), Coupling(**group("coupling.")), error)
+    if coupling := group("coupling."):
+        likelihood = TabulatedLikelihood(Marginals(**group("marginals.")), Coupling(**coupling))
+    elif parts := group("likelihood."):
+        likelihood = BlackwellRao(marginals=Marginals(**group("marginals.")), **parts)
     else:
         likelihood = TheorySampleAverage(arrays["cl"].reshape(-1, arrays["cl"].shape[-1])[:, 2:])
     plain: dict[str, Any] = {name: arrays[name] for name in _PLAIN}
+    plain |= {
+        name: kind(**group(f"{name}.")) for name, kind in _RECORDS.items() if group(f"{name}.")
+    }
     plain["report"] = Report.from_arrays(group("report."))
     return GibbsSamples(likelihood, diagnostics=group("diagnostics."), **plain)
 

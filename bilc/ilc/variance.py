@@ -39,6 +39,7 @@ class Precision:
     regressors: Reals
     weighted: Reals  # the regressors times the plain inverse
     amount_covariance: Reals
+    log_volume: float  # what ln L lacks of minus half the chi-square
 
     @classmethod
     def of(cls, covariance: Reals, regressors: Reals) -> "Precision":
@@ -47,8 +48,10 @@ class Precision:
             covariance.T, lower=True, overwrite_a=True, check_finite=False
         )
         weighted = scipy.linalg.cho_solve((factor, True), regressors.T, check_finite=False).T
+        information = weighted @ regressors.T
+        volume = np.log(factor.diagonal()).sum() + np.linalg.slogdet(information)[1] / 2
         lower = lapack.dpotri(factor, lower=True, overwrite_c=True)[0]
-        return cls(lower, regressors, weighted, np.linalg.inv(weighted @ regressors.T))
+        return cls(lower, regressors, weighted, np.linalg.inv(information), float(volume))
 
     def amounts(self, data: Reals) -> Reals:
         """The best-fitting amount of each regressor."""
@@ -65,6 +68,11 @@ class Precision:
             plain = 2 * np.vdot(self.lower.T, covariance) - plain
         overlap = times(covariance, self.weighted) @ self.weighted.T
         return float(plain - np.vdot(self.amount_covariance, overlap))
+
+    def diagonal(self) -> Reals:
+        return self.lower.diagonal() - np.sum(
+            self.amount_covariance @ self.weighted * self.weighted, axis=0
+        )
 
     def matrix(self) -> Reals:
         plain = self.lower + np.tril(self.lower, -1).T

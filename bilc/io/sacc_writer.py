@@ -36,6 +36,8 @@ def write_sacc(path: str | Path, spectra: Bandpowers) -> None:
             ghz, transmission = _with_edges(channel.band)
             own = {"beam_extra": {BEAM_COLUMN: channel.beam(ell[-1])}, "metadata": channel.errors}
             file.add_tracer("NuMap", channel.name, nu=ghz, bandpass=transmission, **own, **common)
+        else:
+            file.add_tracer("Map", channel.name, **common)
     keys, values, blocks = list(spectra.keys), list(spectra.values), [spectra.covariance]
     if with_e := spectra.with_e:
         e_keys = [key for key in spectra.e_keys if with_e.has_eb or key[1].mode == "E"]

@@ -36,12 +36,19 @@ def package_versions() -> dict[str, str]:
 
 
 def save_arrays(
-    path: Path, kind: str, arrays: Mapping[str, Array], settings: Mapping[str, Any]
+    path: Path,
+    kind: str,
+    arrays: Mapping[str, Array],
+    settings: Mapping[str, Any],
+    own_format: int | None = None,
 ) -> None:
-    """Write an .npz file whose JSON `header` says what it is and how it was made."""
+    """Write an .npz file whose JSON `header` says what it is and how it was made.
+
+    `own_format` is for a kind whose format has moved on from the others'.
+    """
     header = {
         "kind": kind,
-        "format_version": FORMAT_VERSION,
+        "format_version": own_format or FORMAT_VERSION,
         "arrays": list(arrays),
         "settings": settings,
         "versions": package_versions(),
@@ -50,7 +57,9 @@ def save_arrays(
         np.savez(stream, allow_pickle=False, header=json.dumps(header, default=str), **arrays)
 
 
-def load_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]]:
+def load_arrays(
+    path: Path, kind: str, own_format: int | None = None
+) -> tuple[dict[str, Array], dict[str, Any]]:
     """Read the arrays and the settings that `save_arrays` wrote."""
     try:
         with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
@@ -63,6 +72,6 @@ def load_arrays(path: Path, kind: str) -> tuple[dict[str, Array], dict[str, Any]
         raise InputError(f"{path}: cannot be read as bilc {kind}: {error}") from error
     if header["kind"] != kind:
         raise InputError(f"{path}: holds {header['kind']}, not {kind}")
-    if header["format_version"] > FORMAT_VERSION:
+    if header["format_version"] > (own_format or FORMAT_VERSION):
         raise InputError(f"{path}: format {header['format_version']} needs a newer bilc")
     return arrays, header["settings"]

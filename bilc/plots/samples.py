@@ -20,7 +20,7 @@ def draw_samples(samples: GibbsSamples, r: float, a_lens: float, folder: Path) -
     _draw_spectrum(samples, model, a_lens, folder / "spectrum.png")
     draw_multipoles(samples.pooled_cl, model, "best-fitting model", folder / "multipoles.png")
     _draw_maps(samples, folder / "maps.png")
-    if samples.diagnostics:
+    if "pulls" in samples.diagnostics:
         _draw_tests(samples.diagnostics, folder / "tests.png")
 
 
@@ -36,25 +36,29 @@ def draw_posterior(posterior: GridPosterior, path: Path) -> None:
 
 
 def _draw_spectrum(samples: GibbsSamples, model: Reals, a_lens: float, path: Path) -> None:
-    ell = np.arange(2, samples.lmax + 1)
-    bounds = np.quantile(d_ell(samples.pooled_cl)[:, 2:], [0.5, 0.16, 0.84, 0.025, 0.975], axis=0)
-    lensing = a_lens * d_ell(fiducial_spectra().lensing_bb)[ell]
+    """Multipoles that share a bandpower are drawn once, at their middle."""
+    every, cl = np.flatnonzero(samples.cl[0, 0]), samples.pooled_cl
+    starts = np.flatnonzero(np.abs(np.diff(np.log(cl[0, every] / cl[-1, every]), prepend=9)) > 1e-5)
+    ell = every[(starts + np.append(starts[1:], every.size) - 1) // 2]
+    bounds = np.quantile(d_ell(cl)[:, ell], [0.5, 0.16, 0.84, 0.025, 0.975], axis=0)
+    lensing = a_lens * d_ell(fiducial_spectra().lensing_bb)[every]
     with figure(path) as canvas:
         axis = canvas.subplots()
         axis.vlines(ell, *bounds[3:], COLOURS[0], linewidth=0.7)
         axis.vlines(ell, *bounds[1:3], COLOURS[0], linewidth=2.2)
         axis.plot(ell, bounds[0], "o", markersize=4, label="median, 68% and 95%")
-        axis.plot(ell, d_ell(model)[2:], label="best-fitting model")
-        axis.plot(ell, lensing, "--", color="grey", label="its lensing")
+        axis.plot(every, d_ell(model)[every], label="best-fitting model")
+        axis.plot(every, lensing, "--", color="grey", label="its lensing")
         axis.set(xlabel=r"$\ell$", ylabel=D_ELL_LABEL, yscale="log")
-        axis.set_ylim(bottom=min(bounds[1].min(), d_ell(model)[2:].min()) / 3)
+        axis.set_xscale("log" if every[-1] > 30 * every[0] else "linear")
+        axis.set_ylim(bottom=min(bounds[1].min(), d_ell(model)[every].min()) / 3)
         axis.legend(loc="lower right")
 
 
 def draw_multipoles(cl: Reals, marked: Reals, marked_label: str, path: Path) -> None:
-    """Histograms of (n_sample, lmax + 1) spectra up to l = 31, each with a line at `marked`."""
+    """Histograms of (n_sample, lmax + 1) spectra at 30 multipoles, with a line at `marked`."""
     values, marks = 1e4 * d_ell(cl), 1e4 * d_ell(marked)
-    multipoles = range(2, min(cl.shape[1], 32))
+    multipoles = np.flatnonzero(cl[0])[:30]
     label = r"$\ell(\ell+1)C_\ell^{BB}/2\pi$ [$10^{-4}\,\mu$K$^2$]; dashed: " + marked_label
     with panels(path, len(multipoles), label, "posterior density", 6, 1.3) as axes:
         for axis, ell in zip(axes, multipoles):

@@ -9,14 +9,14 @@ import numpy as np
 from bilc.core.bandpowers import pair_places, pairs
 from bilc.core.cmb import fiducial_spectra
 from bilc.holes.fill import Filler
-from bilc.power.coupling import pure_coupling
-from bilc.power.purification import Purifier
 from bilc.power.settings import Bins
-from bilc.power.weights import PixelWeights
 from bilc.sphere.draws import gaussian_alm
 from bilc.sphere.grid import Grid, healpix_grid, nside_of
 from bilc.sphere.harmonics import cross_spectra
 from bilc.sphere.masks import unmasked_on
+from bilc.sphere.pure_coupling import pure_coupling
+from bilc.sphere.purification import Purifier
+from bilc.sphere.taper import PixelWeights
 from bilc.support.types import Complexes, Reals
 
 

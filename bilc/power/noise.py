@@ -9,10 +9,10 @@ from bilc.core.bandpowers import pair_places
 from bilc.core.hits import inverse_hits
 from bilc.core.instrument import Kind
 from bilc.core.maps import ChannelMap, distinct_hits
-from bilc.power.coupling import pure_noise_spectra
 from bilc.power.estimator import BandpowerEstimator
 from bilc.sphere.grid import nside_of
 from bilc.sphere.masks import unmasked
+from bilc.sphere.pure_coupling import pure_noise_spectra
 from bilc.sphere.resolution import regrade
 from bilc.support.errors import InputError
 from bilc.support.types import Ints, Reals

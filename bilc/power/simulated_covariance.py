@@ -8,10 +8,10 @@ import numpy as np
 from bilc.power.analytic_covariance import with_rounding
 from bilc.power.estimator import BandpowerEstimator
 from bilc.power.noise import NoiseModel
-from bilc.power.purification import Purifier
 from bilc.sphere.grid import Grid
 from bilc.sphere.harmonics import from_modes, scale
 from bilc.sphere.masks import unmasked_on
+from bilc.sphere.purification import Purifier
 from bilc.sphere.rings import interpolate, observed_band, thinned_grid
 from bilc.support.errors import InputError
 from bilc.support.types import Complexes, Reals

@@ -10,14 +10,14 @@ from bilc.core.bandpowers import Bandpowers, b_fields, cmb_levels, pair_keys, pa
 from bilc.core.channel_spectra import ChannelSpectra
 from bilc.core.instrument import Channel, Kind
 from bilc.core.maps import Maps
-from bilc.holes.fill import Filler
-from bilc.holes.find import Holes, closed_mask, find_holes, without_holes
+from bilc.holes.fill import hole_filler
+from bilc.holes.find import closed_mask, find_holes, without_holes
 from bilc.power.analytic_covariance import AnalyticCovariance
 from bilc.power.estimator import BandpowerEstimator
 from bilc.power.mixing import filling_offsets, filter_mixing, unmixed
 from bilc.power.noise import NoiseModel, noise_model
 from bilc.power.settings import Bins, SpectraSettings
-from bilc.power.weights import PixelWeights, choose_weights, template_spectrum
+from bilc.power.weights import choose_weights, template_spectrum
 from bilc.sphere.grid import nside_for, nside_of
 from bilc.sphere.resolution import regrade
 from bilc.support.errors import InputError
@@ -26,7 +26,6 @@ from bilc.support.random import Streams
 from bilc.support.types import Complexes, Reals
 
 _LARGEST_LEAK = 0.01
-_LEAST_WEIGHT = 1e-3  # of a hole that is worth filling
 _WEAKEST_TRANSFER = 1e-5  # beams are in the windows, so a weak one only makes its bins noisy
 
 
@@ -110,14 +109,6 @@ def plan_survey(maps: Maps, settings: SpectraSettings, own_weights: Reals | None
     noise = noise_model(maps.channel_maps, estimator)
     offsets = filling_offsets(maps.channel_maps, estimator)
     return Survey(maps.channels, estimator, noise, template_cl, offsets)
-
-
-def hole_filler(holes: Holes, weights: PixelWeights) -> Filler | None:
-    if not len(holes):
-        return None
-    local = weights.at(holes.nside).clip(0)
-    weighted = holes.where(local[holes.pixels] > _LEAST_WEIGHT * local.max())
-    return Filler(weighted, local) if len(weighted) else None
 
 
 def require_resolution(maps: Maps, bins: Bins) -> None:

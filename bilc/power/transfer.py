@@ -6,10 +6,10 @@ import numpy as np
 
 from bilc.core.filtering import Filter
 from bilc.core.maps import Maps
+from bilc.holes.fill import hole_filler
 from bilc.holes.find import find_holes, without_holes
 from bilc.power.estimator import BandpowerEstimator
 from bilc.power.settings import Bins, SpectraSettings
-from bilc.power.survey import hole_filler
 from bilc.power.weights import choose_weights
 from bilc.sphere.draws import gaussian_alm
 from bilc.sphere.grid import Grid, healpix_grid, nside_for

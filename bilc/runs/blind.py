@@ -4,16 +4,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
-from pydantic import NonNegativeInt, model_validator
+from pydantic import Field, NonNegativeInt, model_validator
 
 from bilc.core.cmb import BModeSpectra, fiducial_spectra
+from bilc.core.galactic_mask import with_galactic_mask
 from bilc.core.instrument import CalibrationErrors
 from bilc.core.maps import Maps
-from bilc.ilc.methods import METHODS, MethodSettings, clean
-from bilc.ilc.reduce import require_limits
+from bilc.ilc.methods import METHODS, MethodSettings, clean, require_limits
 from bilc.ilc.samples import GibbsSamples, from_arrays, to_arrays
 from bilc.ilc.tuning import TUNING
 from bilc.inference.priors import Priors
@@ -29,7 +29,7 @@ from bilc.support.paths import InputPath
 from bilc.support.random import Streams
 from bilc.support.types import Array
 
-_KIND = "Gibbs samples"
+_KIND, _FORMAT = "Gibbs samples", 2  # in format 1, a table stood in for the correlations
 
 
 class BlindSettings(MethodSettings, MapSource):
@@ -38,6 +38,7 @@ class BlindSettings(MethodSettings, MapSource):
     plugin = "BayesianILC"
     seed: NonNegativeInt = 0
     calibration: bool | CalibrationErrors = True
+    galactic_mask: Annotated[float, Field(gt=0, le=1)] | None = None
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
@@ -51,7 +52,7 @@ class BlindSettings(MethodSettings, MapSource):
     def maps(self) -> Maps:
         own = self.method in METHODS  # another package may take maps that bilc could not
         maps = self.read(partial(require_limits, lmax=self.lmax) if own else None)
-        return with_errors(maps, self.calibration)
+        return with_galactic_mask(with_errors(maps, self.calibration).held(), self.galactic_mask)
 
 
 class StoredSamples(PluginSettings):
@@ -95,12 +96,15 @@ def save_samples(
     """Write an .npz file that `load_samples` and `BlackwellRao` read."""
     parts = vars(posterior) if posterior else {}
     extra = {f"posterior.{name}": np.asarray(value) for name, value in parts.items()}
-    save_arrays(Path(path), _KIND, to_arrays(samples) | extra, settings or {})
+    save_arrays(Path(path), _KIND, to_arrays(samples) | extra, settings or {}, _FORMAT)
 
 
 def load_posterior(path: Path) -> GridPosterior | None:
     """The one that was stored with the samples, for the priors of their run file."""
-    arrays, names = load_arrays(path, _KIND)[0], [one.name for one in fields(GridPosterior)]
+    arrays, names = (
+        load_arrays(path, _KIND, _FORMAT)[0],
+        [one.name for one in fields(GridPosterior)],
+    )
     if "posterior.names" not in arrays:
         return None
     found: dict[str, Any] = {name: arrays[f"posterior.{name}"] for name in names}
@@ -108,7 +112,7 @@ def load_posterior(path: Path) -> GridPosterior | None:
 
 
 def load_samples(path: str | Path) -> GibbsSamples:
-    return from_arrays(load_arrays(Path(path), _KIND)[0])
+    return from_arrays(load_arrays(Path(path), _KIND, _FORMAT)[0])
 
 
 def r_posterior(

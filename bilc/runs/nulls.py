@@ -10,8 +10,8 @@ from bilc.calibration.report import Report
 from bilc.core.cmb import fiducial_spectra
 from bilc.ilc import checks
 from bilc.ilc.calibrate import calibrated_modes, without_bright_sources
+from bilc.ilc.coupled import build_model
 from bilc.ilc.e_spectra import channel_spectra
-from bilc.ilc.methods import build_model
 from bilc.ilc.recombine import combine
 from bilc.ilc.tuning import TUNING
 from bilc.io.observation import read_observation

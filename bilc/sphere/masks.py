@@ -8,7 +8,7 @@ import numpy as np
 from bilc.sphere.grid import Grid, nside_of
 from bilc.sphere.resolution import regrade
 from bilc.sphere.rings import interpolate
-from bilc.support.types import Array, Bools, Reals
+from bilc.support.types import Array, Bools, Ints, Reals
 
 
 def unmasked(mask: Array, nside: int) -> Bools:
@@ -74,3 +74,19 @@ def without_discs(nside: int, discs: Iterable[Sequence[float]]) -> Bools:
 def eroded(kept: Bools, pixels: float) -> Bools:
     """Without what lies within this many pixels of an edge."""
     return kept if kept.all() else np.isinf(chords_to_edge(kept, pixels / nside_of(kept)))
+
+
+def connected_groups(chosen: Bools) -> tuple[Ints, Ints]:
+    """The chosen pixels of a HEALPix map, and for each the number of the group that it touches."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    pixels = np.flatnonzero(chosen)
+    if not pixels.size:
+        return pixels, pixels
+    base = ducc0.healpix.Healpix_Base(nside_of(chosen), "RING")
+    neighbours = base.neighbors(pixels)[:, :4]  # the other four link back from the far side
+    rows, columns = np.nonzero(chosen[neighbours] & (neighbours >= 0))
+    linked = (np.cumsum(chosen) - 1)[neighbours[rows, columns]]
+    links = coo_array((np.ones(rows.size, bool), (rows, linked)), (pixels.size,) * 2)
+    return pixels, connected_components(links, directed=False)[1]

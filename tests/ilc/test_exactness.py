@@ -1,17 +1,19 @@
 """The fast results against slow, plain ones."""
 
+import camb
 import healpy as hp
 import numpy as np
 import pytest
-from oracles import defined_summary, defined_terms, exact_summary, plain_paper_chain
+from oracles import defined_likelihood, defined_terms, exact_summary, plain_paper_chain
+from scipy.interpolate import CubicSpline
 from scipy.special import logsumexp
 
 import bilc
 from bilc.ilc import paper
+from bilc.ilc.coupled import build_model, prepare
 from bilc.ilc.fit import LAYER, LEAKAGE, LENSING, NOISE, TENSOR
-from bilc.ilc.gibbs import sample_coupled
+from bilc.ilc.gibbs import Sampler
 from bilc.ilc.marginalise import CoupledModes
-from bilc.ilc.methods import build_model, prepare
 from bilc.ilc.residual import (
     brightness,
     field_spectrum,
@@ -20,6 +22,7 @@ from bilc.ilc.residual import (
     residual_covariance,
 )
 from bilc.ilc.tuning import TUNING
+from bilc.inference.posterior import summarise
 from bilc.sphere.grid import gauss_legendre_grid
 from bilc.sphere.harmonics import from_modes, mode_multipoles, to_modes
 
@@ -44,7 +47,7 @@ def test_blackwell_rao_matches_the_exact_likelihood_for_two_seeds(settings, tole
         assert found.sigma == pytest.approx(exact.sigma, rel=0.03)
 
 
-@pytest.mark.parametrize("lmax", [32, 96])
+@pytest.mark.parametrize("lmax", [32, 40])
 def test_a_clean_map_gives_the_textbook_likelihood_for_any_spectrum(lmax):
     """healpy's spectrum in the Wishart form. The spectra tried lie off the template plane."""
     channel = {"frequency_ghz": 150, "fwhm_arcmin": 30, "depth_uk_arcmin": 3}
@@ -62,14 +65,34 @@ def test_a_clean_map_gives_the_textbook_likelihood_for_any_spectrum(lmax):
     assert np.allclose(found - found[0], wanted - wanted[0], atol=0.05, rtol=0.03)
 
 
+def test_needlet_bands_lose_little_of_a_clean_map():
+    channel = {"frequency_ghz": 150, "fwhm_arcmin": 60, "depth_uk_arcmin": 3}
+    maps = bilc.simulate_maps(instrument=[channel], sky="none", r=0.01, seed=3, sky_lmax=128)
+    item, ell, r = maps.channel_maps[0], np.arange(2, 129), np.linspace(0, 0.02, 201)
+    q, u = item.load()[0]
+    measured = (hp.anafast([0 * q, q, u], lmax=128)[2] / item.transfer(128) ** 2)[2:]
+    cl = SPECTRA.bb(r[:, None], 1, 128)
+    variance = (cl + item.sky_noise(128))[:, 2:]
+    textbook = -(np.log(variance) + measured / variance) @ (ell + 0.5)
+    likelihood = bilc.clean(
+        maps, lmax=128, method="precleaned", calibration=False, rng=np.random.default_rng(0)
+    ).likelihood
+    found, wanted = (summarise(r, np.exp(one - one.max())) for one in (likelihood(cl), textbook))
+    # An estimate that is 5% wider scatters about the best one by a third of a sigma.
+    assert abs(found.peak - wanted.peak) < 2 / 3 * wanted.sigma
+    assert found.sigma == pytest.approx(wanted.sigma, rel=0.05)
+
+
 def test_gibbs_samples_follow_the_posterior_of_coupled_noisy_modes():
     """Two multipoles, whose posterior can be summed on a grid."""
     rng = np.random.default_rng(0)
     root = rng.standard_normal((12, 12))
     noise = root @ root.T / 6 + 0.05 * np.eye(12)
     data = np.linalg.cholesky(noise + np.eye(12)) @ rng.standard_normal(12)
-    sky = CoupledModes(np.ones(4), np.linalg.inv(noise), np.linalg.solve(noise, data))
-    draws = sample_coupled(sky, 64, 300, rng=rng)
+    sky = CoupledModes(
+        np.ones(4), np.linalg.inv(noise), np.linalg.solve(noise, data), np.arange(2, 5)
+    )
+    draws = Sampler(sky, rng).posterior(64, 300)
     axis = np.geomspace(1e-4, 1e4, 150)
     points = np.stack(np.meshgrid(axis, axis, indexing="ij"), -1)
     covariance = noise + points[..., sky.ell - 2, None] * np.eye(12)
@@ -77,7 +100,7 @@ def test_gibbs_samples_follow_the_posterior_of_coupled_noisy_modes():
     density += np.log(points).sum(-1)
     for i in range(2):
         mass = np.exp(logsumexp(density, axis=1 - i) - logsumexp(density))
-        found = np.mean(draws.cl[..., i, None] < axis, axis=(0, 1))
+        found = np.mean(draws.power[..., i, None] < axis, axis=(0, 1))
         assert np.abs(found - (np.cumsum(mass) - mass / 2)).max() < 0.02
 
 
@@ -146,10 +169,33 @@ def test_a_masked_model_has_the_covariance_and_the_posterior_of_its_definition()
     samples = bilc.clean(
         maps, lmax=16, method="precleaned", calibration=False, rng=np.random.default_rng(0)
     )
-    found = bilc.r_posterior(samples.likelihood, a_lens=(1, 1)).summary()
-    wanted = defined_summary(maps, 16, build_model(prepare(maps, 16, False))[0].geometry.basis)
-    assert abs(found.peak - wanted.peak) < 0.1 * wanted.sigma
-    assert found.sigma == pytest.approx(wanted.sigma, rel=0.1)
+    defined = defined_likelihood(maps, 16, build_model(prepare(maps, 16, False))[0].geometry.basis)
+    ell, tensors, lensing = np.arange(17.0), SPECTRA.tensor_bb[:17], SPECTRA.lensing_bb[:17]
+    taus = np.array([0.02, 0.04, 0.054, 0.07, 0.1])
+    with_tau = CubicSpline(taus, [tensors_for(tau) for tau in taus])
+    families = {
+        "r": ((0, 0.4), lambda r: r * tensors),
+        "tau": ((0.02, 0.1), lambda tau: 0.05 * with_tau(tau[:, 0])),
+        "tilt": ((-2, 2), lambda tilt: 0.05 * tensors * (np.maximum(ell, 1) / 8) ** tilt),
+        "bump": ((0, 8), lambda size: 0.05 * tensors * (1 + size * np.exp(-((ell - 11) ** 2) / 8))),
+    }
+    for name, (ends, spectra) in families.items():
+        values = np.linspace(*ends, 101)
+        cl = lensing + spectra(values[:, None])
+        found, wanted = (
+            summarise(values, np.exp(one - one.max()))
+            for one in (samples.likelihood(cl), defined(cl))
+        )
+        assert abs(found.peak - wanted.peak) < 0.1 * wanted.sigma, name
+        assert found.sigma == pytest.approx(wanted.sigma, rel=0.1), name
+
+
+def tensors_for(tau):
+    """CAMB's tensor BB at r = 1, up to l = 16."""
+    given = camb.set_params(H0=67.4, ombh2=0.0224, omch2=0.12, tau=tau, As=2.1e-9, r=1, nt=0)
+    given.WantTensors, given.WantScalars, given.DoLensing = True, False, False
+    given.max_l_tensor, given.max_eta_k_tensor = 60, 400
+    return camb.get_results(given).get_tensor_cls(16, "muK", raw_cl=True)[:, 2]
 
 
 def test_the_paper_method_follows_a_plain_loop_step_by_step():

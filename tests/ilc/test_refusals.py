@@ -66,10 +66,8 @@ def test_limits(maps, edited, summary):
         summary(maps, 65)
     with pytest.raises(bilc.InputError, match="cannot support lmax 60"):
         summary(edited(maps, fwhm_arcmin=lambda channel: 540), 60)
-    with pytest.raises(bilc.InputError, match="less than or equal to 256"):
-        summary(maps, 257)
-    with pytest.raises(bilc.InputError, match="limit of 48 for a masked sky"):
-        summary(replace(maps, mask=np.arange(12) % 2), 50)
+    with pytest.raises(bilc.InputError, match="less than or equal to 300"):
+        summary(maps, 301)
     with pytest.raises(bilc.InputError, match="holds only"):
         summary(replace(maps, mask=np.arange(48) == 0))
     with pytest.raises(bilc.InputError, match="above the limit of 2000000"):

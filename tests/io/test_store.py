@@ -43,7 +43,7 @@ def test_an_upgraded_library_does_not_reuse_the_cache(tmp_path, monkeypatch):
 
 
 def test_a_newer_format_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(store, "FORMAT_VERSION", 2)
+    monkeypatch.setattr(store, "FORMAT_VERSION", 99)
     store.save_arrays(tmp_path / "a.npz", "Gibbs samples", {}, {})
     monkeypatch.undo()
     with pytest.raises(bilc.InputError, match="newer bilc"):

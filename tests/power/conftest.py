@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from bilc.power.settings import Bins
-from bilc.power.weights import apodised_weights
 from bilc.simulation.footprint import sat_hits
+from bilc.sphere.taper import apodised_weights
 
 
 @pytest.fixture(scope="session")

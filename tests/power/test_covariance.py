@@ -9,8 +9,8 @@ from bilc.power.analytic_covariance import AnalyticCovariance
 from bilc.power.estimator import BandpowerEstimator
 from bilc.power.noise import noise_model
 from bilc.power.simulated_covariance import FiducialSimulator, sample_covariance
-from bilc.power.weights import apodised_weights
 from bilc.sphere.grid import healpix_grid
+from bilc.sphere.taper import apodised_weights
 from bilc.support.errors import InputError
 
 N_SIMULATION = 250

@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 from bilc.core.cmb import fiducial_spectra
-from bilc.power.coupling import pure_noise_spectra
 from bilc.power.estimator import BandpowerEstimator
 from bilc.power.settings import Bins
-from bilc.power.weights import PixelWeights, apodised_weights
 from bilc.sphere.beams import gaussian_beam
 from bilc.sphere.draws import gaussian_alm
 from bilc.sphere.grid import healpix_grid
 from bilc.sphere.harmonics import cross_spectra, scale
 from bilc.sphere.masks import apodise
+from bilc.sphere.pure_coupling import pure_noise_spectra
+from bilc.sphere.taper import PixelWeights, apodised_weights
 from bilc.support.errors import InputError
 
 # NaMaster 2.7 on `two_maps`, through benchmarks/cross_spectra_namaster.py with 3 iterations:

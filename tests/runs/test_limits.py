@@ -12,9 +12,9 @@ from bilc.io.yaml_file import write_yaml
     ("line", "count", "cause"),
     [
         ("clean obs.yaml", 65, "at most 64"),
-        ("clean obs.yaml --lmax 257", 6, "less than or equal to 256"),
+        ("clean obs.yaml --lmax 301", 6, "less than or equal to 300"),
         ("clean obs.yaml --lmax 65", 6, "above 2 Nside"),
-        ("clean obs.yaml --lmax 49", 6, "limit of 48"),
+        ("clean obs.yaml --galactic-mask 60", 6, "less than or equal to 1"),
         ("clean obs.yaml --steps 70000", 6, "limit of 2000000"),
         ("spectra obs.yaml", 6, "above 2 Nside"),
         ("spectra obs.yaml", 33, "limit of 15000"),

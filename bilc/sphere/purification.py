@@ -41,16 +41,20 @@ class Purifier:
 
     def __call__(self, maps: Reals) -> Complexes:
         """Pure E and B coefficients (..., 2, n_alm) of Q and U maps (..., 2, n_pixel)."""
-        pure = np.zeros((*maps.shape[:-1], alm_size(self._lmax)), np.complex64)
+        return self.terms(maps).sum(axis=0)
+
+    def terms(self, maps: Reals) -> Complexes:
+        """The three terms of that sum. The first is the plain E and B of the weighted maps."""
+        found = np.zeros((3, *maps.shape[:-1], alm_size(self._lmax)), np.complex64)
         product = np.zeros((2, self._grid.n_pixel), np.float32)
         factors = term_factors(self._lmax)
         for place in np.ndindex(maps.shape[:-2]):
             q, u = maps[place].take(self._pixels, axis=1).astype(np.float32, copy=False)
             (w,), (a, b), (c, d) = self._weight, self._first, self._second
             terms = [(w * q, w * u), (a * q + b * u, a * u - b * q), (c * q + d * u, c * u - d * q)]
-            for spin, rows, factor in zip((2, 1, 0), terms, factors):
+            for spin, rows, factor, term in zip((2, 1, 0), terms, factors, found):
                 for target, row in zip(product, rows):
                     target[self._pixels] = row
                 alm = self._grid.quadrature(product if spin else product[:, None], spin, self._lmax)
-                pure[place] += scale(alm.reshape(2, -1), factor)
-        return pure
+                term[place] = scale(alm.reshape(2, -1), factor)
+        return found

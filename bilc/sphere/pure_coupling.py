@@ -4,10 +4,10 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from bilc.power.purification import term_factors, weight_derivatives
 from bilc.sphere.correlation import Separations, scalar_kernel
 from bilc.sphere.grid import healpix_grid, nside_of
 from bilc.sphere.harmonics import cross_spectra, spin_norm
+from bilc.sphere.purification import term_factors, weight_derivatives
 from bilc.support.types import Complexes, Reals
 
 
