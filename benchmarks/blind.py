@@ -21,6 +21,8 @@ from bilc.io.yaml_file import read_yaml
 RNG = np.random.default_rng(0)
 PAPER_SKY = {"nside": 16, "smoothed_to_arcmin": 540}
 HARD_SKY = {"instrument": "pico21", "sky": "embedded_varying"}
+MASKED = {"nside": 256, "sky_lmax": 400, "fsky": 0.6}
+PATCH = {"instrument": "so_sat_goal", "hits": "so_sat", "frame": "C", "nside": 256}
 
 
 def in_memory(**settings: Any) -> Maps:
@@ -40,6 +42,8 @@ def rows() -> Iterator[Row]:
         ("21 bands, varying SEDs, l_max 32", HARD_SKY, 32),
         ("the same on half the sky", HARD_SKY | {"fsky": 0.5, "hits": "satellite"}, 32),
         ("21 bands, varying SEDs, l_max 256", HARD_SKY | {"nside": 128}, 256),
+        ("the same on 60% of the sky, to l = 300 from Nside 256", HARD_SKY | MASKED, 300),
+        ("6 bands on a patch, to l = 250 from Nside 256", HARD_SKY | PATCH, 250),
     )[: sized(None, 1)]:
         clean = partial(bilc.clean, in_memory(**settings), lmax=lmax, rng=RNG)
         yield Row(f"`bayesian`: {work}", cpu_seconds(clean, 2))

@@ -31,8 +31,10 @@ def shortened(run: dict[str, Any]) -> dict[str, Any]:
     if "simulation" in (options := Run(run).entry("CrossSpectra") or {}):
         sky = {"delensing": {"lmax": 600}} if "delensing" in options else {"lensing": "gaussian"}
         run = overridden(run, {"likelihood": {"cobaya_plugins.CrossSpectra": SMALL_SURVEY | sky}})
-    if Run(run).uses("BayesianILC"):
+    if options := Run(run).entry("BayesianILC"):
         short = {"lmax": 16, "chains": 4, "steps": 100}
+        if options.get("lmax", 0) > 100:
+            short = {"lmax": 100, "chains": 4, "steps": 8, "simulation": SMALL_SURVEY["simulation"]}
         run = overridden(run, {"theory": {"cobaya_plugins.BayesianILC": short}})
     steps = 1 if "camb" in run["theory"] else 300
     chain = {"max_samples": steps, "burn_in": 0, "measure_speeds": False, "seed": 0}

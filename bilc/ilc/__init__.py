@@ -1,4 +1,6 @@
-"""The blind route. A map passes through these steps, which `methods` strings together:
+"""The blind route. `methods` joins its two parts: `local` above l = 32, and `coupled` below.
+
+`coupled` takes a map through these steps:
 
 1. `fill_holes` and `reduce`: maps to large-scale E and B modes, with their noise.
 2. `calibrate`: bright sources cut out, and the instrument's errors corrected.
@@ -11,8 +13,8 @@
 9. `checks` and `check_aliasing`: tests of the data against that fit.
 10. `marginalise`: the weights and the nuisance terms summed over, which leaves the CMB.
 11. `gibbs`: samples of the CMB and its spectrum, which `samples` holds.
-12. `blackwell_rao`: each multipole's likelihood from those samples.
-13. `correlate_multipoles`: the factor that a product of those likelihoods lacks.
+12. `coupled_likelihood`: the likelihood that sky samples carry, in the form of `blackwell_rao`.
 
-`tuning` holds the constants of all steps, and `paper` the recipe of Yadav & Saha 2020 as printed.
+`products` makes maps and bandpowers, and `tuning` holds the constants of all steps. `paper` and
+`theory_average` are the recipe of Yadav & Saha 2020 as printed. `tabulated` reads older samples.
 """

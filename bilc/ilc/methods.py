@@ -24,13 +24,17 @@ from bilc.ilc.tuning import TUNING
 from bilc.sphere.grid import nside_of
 from bilc.sphere.masks import unmasked
 from bilc.sphere.resolution import regrade
-from bilc.support.errors import InputError
+from bilc.support.errors import InputError, UntrustworthyError
 from bilc.support.limits import MAX_ILC_LMAX, MAX_SAMPLES
 from bilc.support.settings import Settings, parse
 from bilc.support.types import Reals
 
 METHODS = ("bayesian", "paper", "precleaned")
 _FADING, _LOCAL_STEPS, _AREA_NSIDE = 8, 64, 32
+_PATCH_ADVICE = (
+    "Or the cause may be the lmax: on a small or filtered patch the lowest multipoles are hard to "
+    "model and say little about r. Raise lmax to 100 or more, which leaves them out"
+)
 
 
 class MethodSettings(Settings):
@@ -103,9 +107,14 @@ def _imported(method: str) -> Callable[..., Any]:
         raise InputError(f"method {method!r} cannot be imported: {error}") from error
 
 
+def coupled_lmax(lmax: int) -> int:
+    """The last multipole whose modes are treated jointly."""
+    return lmax if lmax <= TUNING.wholly_coupled_lmax else TUNING.coupled_lmax
+
+
 def require_limits(maps: Maps, lmax: int) -> None:
     """Refuse an `lmax` that the maps cannot support, before any is read."""
-    if lmax > TUNING.wholly_coupled_lmax:
+    if lmax > coupled_lmax(lmax):
         return require_reach(maps, lmax)
     for item in maps.channel_maps:
         item.require_lmax(lmax)
@@ -121,8 +130,13 @@ def bayesian_ilc(
     steps: int | None = None,
 ) -> GibbsSamples:
     require_limits(maps, lmax)
-    if lmax <= TUNING.wholly_coupled_lmax:
-        return coupled_samples(prepare(maps, lmax, calibration), chains, steps, rng=rng)
+    if lmax == coupled_lmax(lmax):
+        try:
+            return coupled_samples(prepare(maps, lmax, calibration), chains, steps, rng=rng)
+        except UntrustworthyError as error:
+            if _has_large_scales(maps):
+                raise
+            raise UntrustworthyError(f"{error}. {_PATCH_ADVICE}") from None
     local = local_data(maps, lmax, calibration, fading=_FADING, galaxy=_bright_galaxy(maps))
     is_coupled = _has_large_scales(local.maps)
     first = TUNING.coupled_lmax + 1 if is_coupled else TUNING.first_on_patch

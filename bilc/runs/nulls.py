@@ -10,13 +10,13 @@ from bilc.calibration.report import Report
 from bilc.core.cmb import fiducial_spectra
 from bilc.ilc import checks
 from bilc.ilc.calibrate import calibrated_modes, without_bright_sources
-from bilc.ilc.coupled import build_model
 from bilc.ilc.e_spectra import channel_spectra
+from bilc.ilc.methods import coupled_lmax
 from bilc.ilc.recombine import combine
 from bilc.ilc.tuning import TUNING
 from bilc.io.observation import read_observation
 from bilc.parametric.goodness import band_residuals, goodness_of_fit, require_good_fit
-from bilc.runs.blind import BlindSettings
+from bilc.runs.blind import BlindSettings, sample
 from bilc.runs.measure import measure, purified_maps
 from bilc.runs.parametric import likelihood_of, run_problem, with_default_cmb
 from bilc.runs.run_file import Run
@@ -60,9 +60,8 @@ def _refusal(attempt: Callable[[], object]) -> str:
 
 def blind_nulls(settings: BlindSettings) -> Nulls:
     calibration = settings.calibration is not False
-    reduced = without_bright_sources(
-        settings.maps(), settings.lmax, max(settings.lmax, TUNING.field_lmax)
-    )
+    given, lmax = settings.maps(), coupled_lmax(settings.lmax)
+    reduced = without_bright_sources(given, lmax, max(lmax, TUNING.field_lmax))
     maps, data, _ = reduced
     edges = np.unique(np.geomspace(2, data.reach + 1, _SPLIT_BINS + 1).round().astype(int))
     tests = [
@@ -73,9 +72,8 @@ def blind_nulls(settings: BlindSettings) -> Nulls:
     tests += e_mode_tests(channel_spectra(data), maps.channels)
     found = calibrated_modes(*reduced, calibration, check=False)
     tests += checks.band_residuals(combine(found.data))
-    return Nulls(
-        tests, found.report, _refusal(lambda: build_model(calibrated_modes(*reduced, calibration)))
-    )
+    briefly = settings.model_copy(update={"chains": 2, "steps": 8})
+    return Nulls(tests, found.report, _refusal(lambda: sample(briefly, given)))
 
 
 def spectra_nulls(run: Run, settings: CrossSpectraSettings) -> Nulls:

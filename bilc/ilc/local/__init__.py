@@ -6,7 +6,8 @@
 4. `cells`: second moments in each band, for classes of sky of about one brightness.
 5. `mixing`: the few SEDs that the foregrounds have, from all cells together.
 6. `cleaning`: each cell's weights, and its estimate of the CMB's power.
-7. `bandpowers`: the model of those estimates, its tests, and samples of its posterior.
+7. `bandpowers`: the model of those estimates, and its tests.
+8. `sampling`: samples of its posterior, and their likelihood.
 
 `weights` applies the cells' weights to maps.
 """
