@@ -14,6 +14,7 @@ from bilc.core.maps import Maps
 from bilc.ilc.coupled import build_model, prepare
 from bilc.ilc.fit import LEAKAGE, LENSING, NOISE, TENSOR
 from bilc.ilc.residual import field_spectrum
+from bilc.ilc.tuning import TUNING
 from bilc.inference.posterior import Summary, summarise
 from bilc.inference.quadrature import GridPosterior
 from bilc.sphere.harmonics import from_modes, lmax_of
@@ -55,7 +56,7 @@ def exact_summary(maps: Maps, lmax: int, grid: GridPosterior, nodes: int = 9) ->
     rms = _rms_nodes(lambda rms: over_r(grid.mean("A_lens"), rms).max(), nodes)
     a_lens = np.linspace(*np.sqrt(grid.a_lens[[0, -1]] * scales[[0, -1]] + 0.1), nodes) ** 2 - 0.1
     coarse = np.array([[over_r(a, x) for x in rms] for a in a_lens])
-    flat = 2 * model.prior_power  # the prior is flat in this power of the rms
+    flat = 2 * TUNING.prior_power  # the prior is flat in this power of the rms
     edges = np.linspace(*rms[[0, -1]] ** flat, 201)
     summed = logsumexp(
         CubicSpline(rms, coarse, axis=1)(((edges[1:] + edges[:-1]) / 2) ** (1 / flat)), axis=1

@@ -17,7 +17,6 @@ from bilc.support.types import Reals
 
 _LEAST_RATIO = 1e-3  # of a variance, to the measured power
 _LEAST_CURVATURE = 0.02
-_VAST = 1e4
 
 
 def multipoles_up_to(cl: Reals, lmax: int) -> Reals:
@@ -76,13 +75,6 @@ class BlackwellRao:
     shift: Reals
     pull: Reals
     level: Reals
-
-    @classmethod
-    def gaussian(cls, windows: Reals, means: Reals) -> "BlackwellRao":
-        """For bandpowers with unit errors: the limit of very many, very noisy modes."""
-        noise = np.full(means.size, _VAST)
-        marginals, zeros = Marginals(2 * noise**2, noise, noise), np.zeros((1, means.size))
-        return cls(windows, marginals, np.eye(means.size), -means[None], zeros, np.zeros(1))
 
     @property
     def lmax(self) -> int:
@@ -152,11 +144,39 @@ def fit_likelihood(
     marginals = Marginals(count, power, noise)
 
     x, found = marginals.pulls(bandpowers), slopes / marginals.slopes(bandpowers)
-    centred, size = x - x.mean(axis=0), len(windows)
-    # With too few samples to show a correlation, there is taken to be none.
-    ridge = np.eye(size) / 4
-    curvature = np.linalg.solve(centred.T @ centred + ridge, ridge - centred.T @ found)
+    return BlackwellRao(windows, marginals, *_regressed(x, found))
+
+
+def refit(
+    marginals: Marginals,
+    blends: Reals,
+    windows: Reals,
+    peak: Reals,
+    bandpowers: Reals,
+    slopes: Reals,
+) -> BlackwellRao:
+    """The same, for a likelihood that is roughly the product of given `marginals`.
+
+    These are of `blends` times the bandpowers' distance from their `peak`, and may outnumber the
+    bandpowers. The samples settle the peak and the curvature, and the marginals only the skew.
+    """
+    changes = (bandpowers - peak) @ blends.T
+    x, gradients = marginals.pulls(changes), marginals.slopes(changes)[..., None] * blends
+    axes = np.linalg.qr(marginals.slopes(0 * marginals.noise)[:, None] * blends)[0]
+    lacking = slopes + np.einsum("sx,sxb->sb", x, gradients)
+    along = np.linalg.solve((axes.T @ gradients).mT, lacking[..., None])[..., 0]
+    curvature, _, pull, level = _regressed(x @ axes, along - x @ axes)
+    curvature = np.eye(len(axes)) + axes @ (curvature - np.eye(peak.size)) @ axes.T
+    shift = -(blends @ peak)[None]
+    return BlackwellRao(blends @ windows, marginals, curvature, shift, pull @ axes.T, level)
+
+
+def _regressed(x: Reals, slopes: Reals) -> tuple[Reals, Reals, Reals, Reals]:
+    """The curvature, shift, pull and level of the parabola that has these slopes at `x`."""
+    centred, size = x - x.mean(axis=0), x.shape[1]
+    ridge = np.eye(size) / 4  # towards no correlation, where the samples cannot show one
+    curvature = np.linalg.solve(centred.T @ centred + ridge, ridge - centred.T @ slopes)
     values, vectors = np.linalg.eigh((curvature + curvature.T) / 2)
     curvature = vectors * np.maximum(values, _LEAST_CURVATURE) @ vectors.T
-    pull = found.mean(axis=0) + x.mean(axis=0) @ curvature
-    return BlackwellRao(windows, marginals, curvature, np.zeros((1, size)), pull[None], np.zeros(1))
+    pull = slopes.mean(axis=0) + x.mean(axis=0) @ curvature
+    return curvature, np.zeros((1, size)), pull[None], np.zeros(1)

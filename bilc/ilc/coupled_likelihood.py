@@ -12,6 +12,7 @@ from bilc.ilc.fit import LENSING, TENSOR, Model
 from bilc.ilc.gibbs import Sampler
 from bilc.ilc.marginalise import CoupledModes
 from bilc.ilc.samples import Estimates
+from bilc.ilc.tuning import TUNING
 from bilc.ilc.variance import Precision
 from bilc.support.types import Bools, Reals
 
@@ -64,8 +65,8 @@ def coupled_likelihood(
         _exact(model, sky, measured, rest + (np.exp(node) - offset) * residual) for node in nodes
     ]
     edges = np.maximum(np.exp(np.linspace(ends[0], ends[1], _VALUES + 1)) - offset, 0)
-    masses = np.diff(edges**model.prior_power)
-    powers = np.diff(edges ** (1 + model.prior_power)) / masses / (1 + 1 / model.prior_power)
+    masses = np.diff(edges**TUNING.prior_power)
+    powers = np.diff(edges ** (1 + TUNING.prior_power)) / masses / (1 + 1 / TUNING.prior_power)
     weights = BarycentricInterpolator(nodes, np.eye(nodes.size), rng=0)(
         np.log(np.append(powers, best) + offset)
     )

@@ -54,11 +54,6 @@ class Model:
     def amounts(self) -> Reals:
         return self.precision.amounts(self.data)
 
-    @property
-    def prior_power(self) -> float:
-        """The prior is flat in the residual's power raised to this."""
-        return TUNING.prior_powers[self.geometry.fsky < TUNING.sky_with_plane]
-
     def place(self, name: str) -> int:
         """Of a term in the vectors of `fit`."""
         return list(self.terms).index(name)

@@ -37,7 +37,6 @@ class Geometry:
     response: Reals | None = None
     noise: Reals | None = None
     leakage: Reals | None = None
-    fsky: float = 1.0
 
     @property
     def ell(self) -> Ints:
@@ -107,9 +106,7 @@ def _masked(data: HarmonicData, mask: Bools, lmax: int, ee: Reals) -> Geometry:
         data.transfer * np.pad(data.filtered, (0, data.transfer.size), "edge")[: data.transfer.size]
     )
     leakage = _leakage(probes, coupling, mask, ee[: data.transfer.size], seen)
-    return Geometry(
-        lmax, basis, probes @ coupling * seen[ell_of(2, lmax)], noise, leakage, data.fsky
-    )
+    return Geometry(lmax, basis, probes @ coupling * seen[ell_of(2, lmax)], noise, leakage)
 
 
 def _leakage(probes: Reals, coupling: Reals, mask: Bools, ee: Reals, transfer: Reals) -> Reals:

@@ -15,10 +15,7 @@ class Tuning:
     gradient_lmax: int = 4  # of the fields that follow trends across the sky; from d2s2
     most_gradients: int = 3
     evidence_for_layer: float = 2.0  # in ln L; from six PICO bands on two dusts
-    # The residual's prior is flat in a power of it. Without the Galactic plane it looks far more
-    # like tensors, and the sparser prior left r high on d1s1 and d2s2.
-    prior_powers: tuple[float, float] = (0.25, 1)  # with the plane, and without
-    sky_with_plane: float = 0.9
+    prior_power: float = 0.25  # the residual's prior is flat in this power; 1 left masked r low
 
     # The local cleaning, chosen on LiteBIRD with d1s1.
     taper_deg: float = 6

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import scipy.linalg
 from scipy.special import chdtrc
 
 from bilc.calibration.aliasing import aliased_amplitude, aliasing_error, is_aliased
@@ -24,6 +25,7 @@ from bilc.support.errors import InputError, UntrustworthyError
 from bilc.support.types import Bools, Ints, Reals
 
 RESIDUAL, ALIASING = "residual", "aliasing"
+_LEAST_ALIASING = 0.5  # of that computed, in maps that have any
 _PIVOT = 70  # the multipole about which the residual's spectrum may tilt
 
 
@@ -148,6 +150,9 @@ def cell_model(local: LocalData, first: int) -> tuple[CellModel, Report, dict[st
         cells.count[used],
         {name: rows[:, used] for name, rows in nuisances.items()},
     )
+    model = _without_aliasing(
+        model, modes.windows[places] @ fiducial_spectra().tensor_bb[: modes.windows.shape[1]]
+    )
     noise = np.array([excess, np.sqrt(np.abs(covariance.diagonal()))])
     report = local.found.report().with_offsets(noise=noise).with_notes(*local.notes)
     return model, report, _check(model, mixing)
@@ -211,14 +216,30 @@ def _nuisances(
     }
 
 
+def _without_aliasing(model: CellModel, tensors: Reals) -> CellModel:
+    """Maps hold all of it, and are then refused, or none. Only in doubt does it stay a nuisance.
+
+    Free bandpowers could mimic it, so here they are tensors and lensing of any amplitude.
+    """
+    count, information = model.places.size, model.information(model.best)
+    if count < 3:
+        return model
+    shapes = np.array([tensors / model.units, np.ones(count)])
+    smooth = scipy.linalg.block_diag(shapes, np.eye(len(information) - count))
+    covariance = np.linalg.inv(smooth @ information @ smooth.T)
+    place = model.place(ALIASING).start - count + len(shapes)
+    amount = covariance[place] @ smooth @ information @ model.best
+    if is_aliased(amount, amount**2 / covariance[place, place]):
+        excess = model.band_means(model.nuisances[ALIASING][0]) / model.units
+        raise aliasing_error(amount * excess[-1])
+    if amount + 3 * np.sqrt(covariance[place, place]) > _LEAST_ALIASING:
+        return model
+    return replace(model, nuisances=model.nuisances | {ALIASING: 0 * model.nuisances[ALIASING]})
+
+
 def _check(model: CellModel, mixing: Mixing) -> dict[str, Reals]:
     best, count = model.best, model.places.size
     errors = np.sqrt(np.linalg.inv(model.information(best)).diagonal())
-    (aliased,), (error,) = best[model.place(ALIASING)], errors[model.place(ALIASING)]
-    if is_aliased(aliased, (aliased / error) ** 2):
-        raise aliasing_error(
-            aliased * model.band_means(model.nuisances[ALIASING][0])[-1] / model.units[-1]
-        )
     if mixing.power.size and mixing.power[0] > TUNING.template_power:
         raise too_few_bands(mixing.power.size)
     if np.median(best[:count] - TUNING.sigmas * errors[:count]) > TUNING.largest_a_lens:

@@ -1,11 +1,9 @@
 """Samples of the needlet bands' powers, with the nuisances, and the likelihood that they carry."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from bilc.core.cmb import fiducial_spectra
-from bilc.ilc.blackwell_rao import BlackwellRao, fit_likelihood
+from bilc.ilc.blackwell_rao import BlackwellRao, Marginals, refit
 from bilc.ilc.local.bandpowers import CellModel
 from bilc.ilc.local.calibrate import LocalData
 from bilc.ilc.local.weights import CellValues
@@ -17,6 +15,7 @@ from bilc.support.types import Reals
 _BURN_IN, _MOVES_PER_STEP = 5, 10
 _TURNS = 0.1, 1.2  # in radians, from the present point to a fresh one; small moves leave the tails
 _FEWEST = 32  # chains, and steps, that the likelihood needs
+_VAST = 1e4  # a noise that makes a bandpower's density Gaussian
 _VARIANCE_NSIDE = 32
 
 
@@ -99,12 +98,12 @@ def _likelihood(model: CellModel, windows: Reals, points: Reals) -> BlackwellRao
     shares, vectors = np.linalg.eigh(left / np.outer(alone, alone))
     reaching = (vectors * shares @ vectors.T) * alone / alone[:, None]
     cost = (vectors * np.sqrt(np.abs(shares - shares**2))).T * alone
-    best, changes = model.best[:count], (points - model.best)[:, :count]
     level = model.band_means(model.predicted(model.best)) / model.units
-    slopes = (slopes + changes @ cost.T @ cost) @ np.linalg.inv(reaching)
-    fitted = fit_likelihood(reaching @ windows, changes @ reaching.T, slopes, level, np.inf * level)
-    return replace(fitted, shift=-(reaching @ best)[None]).times(
-        BlackwellRao.gaussian(cost @ windows, cost @ best)
+    noise = np.append(level, np.full(count, _VAST))
+    counts = 2 * (noise * np.append(alone, np.ones(count))) ** 2
+    guess = Marginals(counts, noise, noise)
+    return refit(
+        guess, np.vstack([reaching, cost]), windows, model.best[:count], points[:, :count], slopes
     )
 
 
