@@ -20,6 +20,7 @@ _PLACES = np.array([-0.95, -0.6, 0, 0.6, 0.95])  # within the range of the resid
 _HALF_RANGE = 5  # in standard deviations
 _LARGEST_LOG_ERROR, _LEAST_OFFSET = 0.6, 0.5
 _VALUES = 16
+_NUDGE = 0.1
 
 
 def coupled_likelihood(
@@ -46,8 +47,9 @@ def coupled_likelihood(
         counts[measured],
     )
 
+    gain = np.linalg.solve(fisher, blend.T).T
+
     def estimates(slopes: Reals, residual: Reals, residual_error: Reals) -> Estimates:
-        gain = np.linalg.solve(fisher, blend.T).T
         covariance = gain @ blend.T + np.outer(residual_error, residual_error) + power_error**2
         return Estimates(fitted.windows, 1 + gain @ slopes, covariance, residual)
 
@@ -75,10 +77,20 @@ def coupled_likelihood(
     shift = (1 + fitted.marginals.noise) * (np.sqrt(information[-1] / np.abs(information[:-1])) - 1)
     values = values[:-1] - values[:-1].max() + np.log(masses / masses.sum())
     found = fitted.anchored(ones, shift, values, slopes[:-1] @ unblend)
-    per_power = -blend @ np.linalg.solve(fisher, np.polyfit(powers, traces[:-1], 1)[0])
-    return found.loosened(ones, power_error * ones), estimates(
-        slopes[-1], best * per_power, sigma * per_power
+    # A little more of a term lowers the traces as its share of each bandpower would.
+    per_power = -gain @ np.polyfit(powers, traces[:-1], 1)[0]
+    more = model.covariance(
+        _NUDGE * model.fit.amplitudes * model.is_residual, rest + best * residual
     )
+    whole = (
+        gain
+        @ (
+            _exact(model, sky, measured, rest + best * residual)[2]
+            - _exact(model, sky, measured, more)[2]
+        )
+        / _NUDGE
+    )
+    return found.loosened(ones, power_error * ones), estimates(slopes[-1], whole, sigma * per_power)
 
 
 def _blends(fisher: Reals) -> Reals:

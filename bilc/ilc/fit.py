@@ -68,6 +68,10 @@ class Model:
     def among(self, *names: str) -> Bools:
         return np.array([name in names for name in self.terms])
 
+    @property
+    def is_residual(self) -> Bools:
+        return ~self.among(TENSOR, LENSING, NOISE, LEAKAGE, STRAY, ANGLES)
+
     def covariance(self, amplitudes: Reals, *others: Reals) -> Reals:
         """The terms times `amplitudes`, plus any `others`."""
         return total([*self.terms.values(), *others], [*amplitudes, *np.ones(len(others))])
