@@ -44,7 +44,7 @@ def command_lines():
         if re.search("validation|speed", page):
             yield from (pytest.param([line], id=line, marks=pytest.mark.figures) for line in lines)
         elif lines:
-            yield pytest.param(lines, id=page)
+            yield pytest.param(lines, id=page, marks=[pytest.mark.slow] * (page != "README.md"))
 
 
 @pytest.mark.parametrize("lines", list(command_lines()))

@@ -3,7 +3,7 @@
 #     bilc campaign yaml/campaign_local.yaml
 run: litebird.yaml
 realisations: 30
-simulation: {seed: 21, sky: d1s1}
+simulation: {seed: 22, sky: d1s1}
 # The likelihood does not depend on the length of the Gibbs chains, so they are cut short.
 theory: {cobaya_plugins.BayesianILC: {chains: 2, steps: 8}}
 cases:

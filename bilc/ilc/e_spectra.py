@@ -62,7 +62,8 @@ def _faint_sky(data: HarmonicData, fields: Reals, grid: Grid) -> tuple[Reals, fl
         alm: Complexes = grid.quadrature(power[None], 0, data.reach)
         beam = gaussian_beam(max(_SMOOTHING_ARCMIN, 25_000 / data.reach), data.reach, 0)
         smooth = np.abs(grid.synthesis(scale(alm, beam), 0)[0])
-        brightness = np.maximum(brightness, smooth / (np.median(smooth[area > 0]) + 1e-100))
+        median = np.quantile(smooth, 0.5, weights=np.abs(area), method="inverted_cdf")
+        brightness = np.maximum(brightness, smooth / (median + 1e-100))
     weight = 1 / (1 + brightness / _BRIGHT)
     second, fourth = (float(np.average(weight**power, weights=area)) for power in (2, 4))
     return weight, second, second**2 / fourth

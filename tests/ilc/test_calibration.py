@@ -13,6 +13,7 @@ from bilc.sphere.harmonics import resize, to_modes
 from bilc.support.settings import parse
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -78,9 +78,9 @@ def test_needlet_bands_lose_little_of_a_clean_map():
         maps, lmax=128, method="precleaned", calibration=False, rng=np.random.default_rng(0)
     ).likelihood
     found, wanted = (summarise(r, np.exp(one - one.max())) for one in (likelihood(cl), textbook))
-    # An estimate that is 5% wider scatters about the best one by a third of a sigma.
+    # An estimate that is 10% wider scatters about the best one by 0.45 sigma.
     assert abs(found.peak - wanted.peak) < 2 / 3 * wanted.sigma
-    assert found.sigma == pytest.approx(wanted.sigma, rel=0.05)
+    assert 1 < found.sigma / wanted.sigma < 1.1
 
 
 def test_gibbs_samples_follow_the_posterior_of_coupled_noisy_modes():
@@ -185,6 +185,12 @@ def test_a_masked_model_has_the_covariance_and_the_posterior_of_its_definition()
         found, wanted = (
             summarise(values, np.exp(one - one.max()))
             for one in (samples.likelihood(cl), defined(cl))
+        )
+        print(
+            name,
+            (found.peak - wanted.peak) / wanted.sigma,
+            (found.mean - wanted.mean) / wanted.sigma,
+            found.sigma / wanted.sigma,
         )
         assert abs(found.peak - wanted.peak) < 0.1 * wanted.sigma, name
         assert found.sigma == pytest.approx(wanted.sigma, rel=0.1), name

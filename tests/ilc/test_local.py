@@ -11,6 +11,7 @@ from scipy.optimize import minimize
 
 import bilc
 from bilc.cli import main
+from bilc.core.maps import ChannelMap
 from bilc.ilc.local.bandpowers import cell_model
 from bilc.ilc.local.calibrate import local_data
 from bilc.ilc.local.sampling import local_samples
@@ -35,21 +36,57 @@ def posterior(maps, **options):
     return bilc.r_posterior(cleaned(maps, **options).likelihood, a_lens=(1, 1)).summary()
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("pysm_data")
 def test_a_patch_with_red_noise_gives_r_and_bandpowers_with_the_right_errors():
-    count, found, chi2 = 30, [], []
+    survey, count, found, chi2 = replace(PATCH, nside=128, lmax=200, sky="d1s1", r=0.02), 30, [], []
     for seed in range(count):
-        samples = cleaned(observe(PATCH, Defects(), seed), steps=16)
+        samples = bilc.clean(
+            observe(survey, Defects(), seed), lmax=160, rng=np.random.default_rng(0)
+        )
         found.append(bilc.r_posterior(samples.likelihood, a_lens=(1, 1)).summary())
         bandpowers = bilc.cmb_bandpowers(samples)[0]
-        excess = bandpowers.values[0] - bandpowers.windows[0] @ SPECTRA.bb(PATCH.r)[:121]
+        excess = bandpowers.values[0] - bandpowers.windows[0] @ SPECTRA.bb(survey.r)[:161]
         chi2.append(excess @ np.linalg.solve(bandpowers.covariance, excess) / excess.size)
     peaks, sigma = np.array([one.peak for one in found]), np.mean([one.sigma for one in found])
-    assert abs(peaks.mean() - PATCH.r) < 3 * sigma / np.sqrt(count)
+    assert abs(peaks.mean() - survey.r) < 3 * sigma / np.sqrt(count)
     assert abs(peaks.std() / sigma - 1) < 3 / np.sqrt(2 * count)
-    # The covariance allows for a residual with two parameters, which this sky does not have.
-    spread = 3 * np.sqrt(2 / (count * excess.size))
-    assert 1 - 2 / excess.size - spread < np.mean(chi2) < 1 + spread
+    assert np.mean(chi2) == pytest.approx(1, abs=3 * np.sqrt(2 / (count * excess.size)))
     assert samples.convergence()[0] < 0.05
+
+
+def test_narrow_beams_on_coarse_pixels():
+    """These could alias far more power than lensing has, which must not blur the bandpowers."""
+    survey = Survey("pico6", 64, 191, sky="gaussian", r=0.01)
+    samples = cleaned(observe(survey, Defects(), 0), chains=2, steps=8)
+    found = bilc.r_posterior(samples.likelihood).summary()
+    assert abs(found.peak - 0.01) < 3 * found.sigma < 0.01
+    bandpowers = bilc.cmb_bandpowers(samples)[0]
+    assert bandpowers.covariance[-1, -1] ** 0.5 < 0.2 * bandpowers.values[0, -1]
+    with pytest.raises(bilc.UntrustworthyError, match="aliasing"):
+        cleaned(observe(survey, Defects(degraded_from=128), 0), chains=2, steps=8)
+
+
+def test_each_band_may_have_its_own_hit_map():
+    """Half of the bands are five times as deep in the north, and the others in the south."""
+    settings = {"instrument": "so_sat_goal", "r": 0.02, "seed": 1, "sky_lmax": 128}
+    simulation = Simulation(parse(SimulationSettings, settings, ""))
+    z, rng = hp.pix2vec(64, np.arange(12 * 64**2))[2], np.random.default_rng(0)
+    items = []
+    for row, item in enumerate(simulation.maps().channel_maps):
+        channel = replace(item.channel, depth_uk_arcmin=10.0, knee=0.0)
+        hits = 5 ** (z * (-1) ** row / 2) / np.mean(5 ** (z / 2))
+        cmb = [hp.almxfl(one, item.transfer(128)) for one in simulation.cmb()]
+        noise = 10 / hp.nside2resol(64, True) * rng.standard_normal((1, 2, z.size)) / np.sqrt(hits)
+        items.append(
+            ChannelMap.from_array(channel, hp.alm2map_spin(cmb, 64, 2, 128) + noise, hits=hits)
+        )
+    local = local_data(bilc.Maps(tuple(items)), 120, True, fading=8)
+    model, report, tests = cell_model(local, 20)
+    assert np.abs(report.offsets["noise"][0]).max() < 0.06 and tests["cell_p_value"] > 0.01
+    errors = np.sqrt(np.linalg.inv(model.information(model.best)).diagonal())[: model.places.size]
+    wanted = local.modes.windows[model.places] @ SPECTRA.bb(0.02)[:121] / model.units
+    assert np.abs((model.best[: wanted.size] - wanted) / errors).max() < 3
 
 
 def test_the_samples_carry_the_likelihood_of_the_cells():

@@ -56,6 +56,7 @@ def test_what_it_cannot_do_is_refused(survey, block, changes, cause):
         run(survey)
 
 
+@pytest.mark.slow
 def test_mpi_ranks_share_the_work_and_a_rerun_keeps_the_samples(survey, tmp_path, command):
     write_yaml(tmp_path / "run.yaml", survey)
     command("mpirun", "-n", 2, "cobaya-run", "run.yaml")

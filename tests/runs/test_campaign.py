@@ -40,6 +40,7 @@ def results(folder):
     return [load_outcome(path).summary for path in sorted(folder.glob("realisations/[!.]*"))]
 
 
+@pytest.mark.slow
 def test_killed_and_mpi_campaigns_match_a_serial_one(tmp_path, repository, command):
     path = write_campaign(tmp_path, repository)
     table = campaign_command(path, tmp_path / "serial", None, workers=1, pdf=False)
