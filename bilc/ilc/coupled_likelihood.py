@@ -33,7 +33,8 @@ def coupled_likelihood(
     """
     sky = sampler.sky
     counts, ones = np.diff(sky.edges**2), np.ones(measured.sum())
-    pooled = [one[:, measured] for one in sampler.trials()]
+    # Other values of the residual's power shift the bandpowers, so the trials then reach farther.
+    pooled = [one[:, measured] for one in sampler.trials(1 if model.residual_rows else 0.6)]
     windows = np.diag(1 / sky.reference[2:])
     # A mask makes the data measure blends of neighbouring bands, and those are nearly independent.
     fisher = sampler.fisher[np.ix_(measured, measured)].astype(float)

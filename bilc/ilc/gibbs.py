@@ -105,18 +105,19 @@ class Sampler:
         drawn, sky_power = np.transpose(history, (1, 2, 0, 3)).astype(np.float32)
         return Draws(drawn, sky_power, skies[0], skies[1:][:_SKIES_KEPT])
 
-    def trials(self) -> tuple[Reals, Reals]:
+    def trials(self, spread: float) -> tuple[Reals, Reals]:
         """(n_trial, n_band) bandpowers near the reference, and the slopes of ln L at them.
 
         A flat prior puts nearly all samples far above any spectrum that fits, where ln L has quite
-        another shape. So these chains hold their spectra, and sample the sky alone.
+        another shape. So these chains hold their spectra, and sample the sky alone. `spread` scales
+        their distance from the reference.
         """
         centres = np.log(self.sky.edges[:-1] + self.sky.edges[1:])
         smooth = np.exp(-0.5 * ((centres[:, None] - centres) / _SMOOTHNESS) ** 2)
         root = np.linalg.cholesky(
             _OWN_SPREAD**2 * np.eye(centres.size) + _SMOOTH_SPREAD**2 * smooth
         )
-        pulls = self._rng.standard_normal((_TRIALS // 2, centres.size)) @ root.T
+        pulls = spread * self._rng.standard_normal((_TRIALS // 2, centres.size)) @ root.T
         errors = np.minimum(self.fisher.sum(axis=1) ** -0.5 / (1 + self.noise), 1)
         power = (1 + self.noise) * np.exp(np.vstack([pulls, -pulls]) * errors) - self.noise
         power = np.maximum(power, _LEAST_TRIAL).astype(np.float32)

@@ -186,12 +186,6 @@ def test_a_masked_model_has_the_covariance_and_the_posterior_of_its_definition()
             summarise(values, np.exp(one - one.max()))
             for one in (samples.likelihood(cl), defined(cl))
         )
-        print(
-            name,
-            (found.peak - wanted.peak) / wanted.sigma,
-            (found.mean - wanted.mean) / wanted.sigma,
-            found.sigma / wanted.sigma,
-        )
         assert abs(found.peak - wanted.peak) < 0.1 * wanted.sigma, name
         assert found.sigma == pytest.approx(wanted.sigma, rel=0.1), name
 

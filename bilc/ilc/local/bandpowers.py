@@ -26,6 +26,7 @@ from bilc.support.types import Bools, Ints, Reals
 
 RESIDUAL, ALIASING = "residual", "aliasing"
 _LEAST_ALIASING = 0.5  # of that computed, in maps that have any
+_LENSING_WIDTH = 0.7
 _PIVOT = 70  # the multipole about which the residual's spectrum may tilt
 
 
@@ -219,20 +220,22 @@ def _nuisances(
 def _without_aliasing(model: CellModel, tensors: Reals) -> CellModel:
     """Maps hold all of it, and are then refused, or none. Only in doubt does it stay a nuisance.
 
-    Free bandpowers could mimic it, so here they are tensors and lensing of any amplitude.
+    Free bandpowers could mimic it, so here they are any tensors, and about the usual lensing.
     """
     count, information = model.places.size, model.information(model.best)
     if count < 3:
         return model
     shapes = np.array([tensors / model.units, np.ones(count)])
     smooth = scipy.linalg.block_diag(shapes, np.eye(len(information) - count))
-    covariance = np.linalg.inv(smooth @ information @ smooth.T)
+    stiffness = (np.arange(len(smooth)) == 1) / _LENSING_WIDTH**2
+    covariance = np.linalg.inv(smooth @ information @ smooth.T + np.diag(stiffness))
     place = model.place(ALIASING).start - count + len(shapes)
-    amount = covariance[place] @ smooth @ information @ model.best
-    if is_aliased(amount, amount**2 / covariance[place, place]):
+    amount = covariance[place] @ (smooth @ information @ model.best + stiffness)
+    error = np.sqrt(covariance[place, place])
+    if is_aliased(amount, (amount / error) ** 2):
         excess = model.band_means(model.nuisances[ALIASING][0]) / model.units
         raise aliasing_error(amount * excess[-1])
-    if amount + 3 * np.sqrt(covariance[place, place]) > _LEAST_ALIASING:
+    if amount > 3 * error or amount + 3 * error > _LEAST_ALIASING:
         return model
     return replace(model, nuisances=model.nuisances | {ALIASING: 0 * model.nuisances[ALIASING]})
 
