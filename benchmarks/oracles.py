@@ -136,7 +136,10 @@ def defined_terms(
     }
     for name, template in templates.items():
         alm = from_modes(template)
-        qu, cl = hp.alm2map([0 * alm[0], *alm], 2 * nside)[1:], field_spectrum(lmax_of(alm))
+        qu, cl = (
+            hp.alm2map([0 * alm[0], *alm], 2 * nside)[1:],
+            field_spectrum(lmax_of(alm), mask.mean()),
+        )
         units = _unit_maps(0, 2 * nside, 0, lmax + lmax_of(alm))
         product = covariance(qu * tqu[0] * cl[n] ** 0.5 for n, tqu in units)
         terms[name] = basis @ product @ basis.T / product.diagonal().mean()

@@ -184,7 +184,7 @@ def _residuals(combinations: Combinations, geometry: Geometry) -> dict[int, Real
     bright = np.flatnonzero(combinations.power > TUNING.template_power)[-TUNING.most_templates :]
     return {
         int(row): geometry.compress_covariance(
-            residual_covariance(combinations.template(row), geometry.lmax)
+            residual_covariance(combinations.template(row), geometry.lmax, combinations.data.fsky)
         )
         for row in bright
     }

@@ -25,9 +25,10 @@ _ROUNDING = 1e-5  # keeps a single-precision product positive definite
 _Family = tuple[Reals, Reals]
 
 
-def field_spectrum(template_lmax: int) -> Reals:
+def field_spectrum(template_lmax: int, fsky: float = 1) -> Reals:
     """C_l^g, up to a factor. Where the template lacks small scales, g's stand in for them."""
     slope = np.interp(template_lmax, (32, TUNING.field_lmax), TUNING.field_slopes)
+    slope = slope if fsky > TUNING.sky_with_plane else TUNING.masked_field_slope
     return (np.arange(TUNING.field_lmax + 1.0) + 2) ** slope
 
 
@@ -36,13 +37,15 @@ def layer_spectrum(lmax: int) -> Reals:
     return np.maximum(np.arange(lmax + _LAYER_MARGIN + 1.0), 2) ** TUNING.foreground_slope
 
 
-def residual_covariance(template: Reals, lmax: int) -> Reals:
+def residual_covariance(template: Reals, lmax: int, fsky: float = 1) -> Reals:
     """For an SED that varies over the sky: each (2, n_mode) `template` times a scalar field g.
 
     The covariance is of the B modes with 2 <= l <= lmax, and has a mean diagonal of 1.
     """
     tables, qu = _on_grid(template, lmax)
-    return _covariance(tables, qu, tables.scalar_field)
+    rms = np.sqrt(field_spectrum(tables.template_lmax, fsky), dtype=np.float32)[:, None, None]
+    field = [(wave, profiles * rms[-len(profiles) :]) for wave, profiles in tables.scalar_field]
+    return _covariance(tables, qu, field)
 
 
 def gradient_covariance(template: Reals, lmax: int) -> Reals:
@@ -74,7 +77,7 @@ class _Tables:
     wave_of_mode: Ints  # (n_mode,)
     b_waves: Reals  # (n_wave, 2, n_phi)
     b_profiles: Reals  # (n_mode, 2, n_ring)
-    scalar_field: list[_Family]
+    scalar_field: list[_Family]  # with a flat spectrum
     gradient_field: list[_Family]
     layer_field: list[_Family]
 
@@ -125,7 +128,7 @@ def _tables(lmax: int, template_lmax: int) -> _Tables:
         wave_of_mode,
         b_waves,
         b_profiles[ell, (wave_of_mode + 1) // 2],
-        families("scalar", field_spectrum(template_lmax)),
+        families("scalar", np.ones(TUNING.field_lmax + 1)),
         families("scalar", (np.arange(TUNING.gradient_lmax + 1.0) + 2) ** -2),
         families("E", layer_spectrum(lmax)) + families("B", layer_spectrum(lmax)),
     )

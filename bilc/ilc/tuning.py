@@ -12,6 +12,8 @@ class Tuning:
     # The slope of the residual field's C_l for templates that end at l = 32 and at `field_lmax`,
     # from d1s1 and `embedded_varying`. Half a unit moves A_lens by about 1 sigma, and r by 0.1.
     field_slopes: tuple[float, float] = (-2.3, -2.7)
+    masked_field_slope: float = -2.2  # away from the plane; from LiteBIRD on d1s1
+    sky_with_plane: float = 0.9
     gradient_lmax: int = 4  # of the fields that follow trends across the sky; from d2s2
     most_gradients: int = 3
     evidence_for_layer: float = 2.0  # in ln L; from six PICO bands on two dusts
