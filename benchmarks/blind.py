@@ -17,6 +17,13 @@ from timing import Row, call_seconds, cpu_seconds
 import bilc
 from bilc.core.maps import Maps
 from bilc.io.yaml_file import read_yaml
+from bilc.simulation.settings import SimulationSettings
+from bilc.simulation.survey import Simulation
+from bilc.sphere.beams import gaussian_beam, pixel_window
+from bilc.sphere.grid import healpix_grid
+from bilc.sphere.harmonics import resize, scale
+from bilc.support.settings import parse
+from bilc.support.types import Reals
 
 RNG = np.random.default_rng(0)
 PAPER_SKY = {"nside": 16, "smoothed_to_arcmin": 540}
@@ -54,13 +61,32 @@ def rows() -> Iterator[Row]:
     through_cobaya = call_seconds(lambda: model.loglike([0.01, 1.0], cached=False))
     yield Row("Theory and likelihood, through cobaya's `loglike`", through_cobaya)
     for nside in sized((64, 256), (32,)):
-        maps = in_memory(nside=nside, sky="embedded_varying")
-        own = cpu_seconds(partial(bilc.cleaned_b_map, maps, 2 * nside), 3)
-        peer = cpu_seconds(partial(nilc, maps), 2) if find_spec("broom") else None
-        yield Row(f"Cleaned B map, 6 bands, Nside {nside}", own, "cmbroom NILC", peer)
+        yield _cleaned_map(nside)
 
 
-def nilc(maps: Maps) -> None:
+def _cleaned_map(nside: int) -> Row:
+    """Each map's error is against the true B modes, with the smoothing that its code leaves."""
+    settings, lmax = {"nside": nside, "sky": "embedded_varying"}, 2 * nside
+    maps = in_memory(**settings)
+    sky = Simulation(parse(SimulationSettings, settings | {"r": 0.01, "seed": 11}, ""))
+    b_modes = resize(sky.cmb()[1:], lmax)
+
+    def error(found: Reals, smoothing: Reals) -> str:
+        truth = healpix_grid(nside).synthesis(scale(b_modes, smoothing), 0)[0]
+        return f"rms error {1000 * np.std(np.ravel(found) - truth):.0f} nK"
+
+    own = partial(bilc.cleaned_b_map, maps, lmax, nside)
+    row = Row(
+        f"Cleaned B map, 6 bands, Nside {nside}: {error(own(), np.ones(lmax + 1))}",
+        cpu_seconds(own, 2),
+    )
+    if not find_spec("broom"):
+        return row
+    theirs = error(nilc(maps), gaussian_beam(10, lmax) * pixel_window(nside, lmax))
+    return row.beside(f"cmbroom NILC: {theirs}", Row("", cpu_seconds(partial(nilc, maps))))
+
+
+def nilc(maps: Maps) -> Reals:
     from broom import Configs, component_separation
 
     nside, channels = maps.channel_maps[0].grid.nside, maps.channels
@@ -92,4 +118,4 @@ def nilc(maps: Maps) -> None:
     }
     data = SimpleNamespace(total=np.array([item.load()[0] for item in maps.channel_maps]))
     with contextlib.redirect_stdout(io.StringIO()):
-        component_separation(Configs(config=settings), data)
+        return component_separation(Configs(config=settings), data).total

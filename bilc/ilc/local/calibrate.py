@@ -21,7 +21,8 @@ from bilc.sphere.rings import interpolate
 from bilc.support.types import Reals
 
 _BRIGHT = 3  # times the median foreground amplitude, where a pixel's weight is a half
-_FIRST_CALIBRATOR = 2  # the lower bands are shaped by tau and by the taper
+# Lower bands are shaped by tau and by the taper. Those past l = 300 would add little but time.
+_FIRST_CALIBRATOR, _LAST_CALIBRATOR = 2, 9
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,7 +82,7 @@ def channel_spectra(modes: PureModes, brightness: Reals) -> ChannelSpectra:
     footprint, count, found = modes.footprint, len(modes.pure), []
     ell, last = np.arange(footprint.lmax + 1.0), len(footprint.bands) - 1
     lensing = modes.windows @ fiducial_spectra().lensing_bb[: ell.size]
-    places = np.flatnonzero(modes.is_measured)
+    places = np.flatnonzero(modes.is_measured[: _LAST_CALIBRATOR + 1])
     for place in places[places >= min(_FIRST_CALIBRATOR, last)]:
         band, gains = footprint.bands[place], footprint.gains[place]
         faint = 1 / (1 + (interpolate(brightness, band.grid) / _BRIGHT) ** 4)

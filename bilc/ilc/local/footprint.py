@@ -73,6 +73,8 @@ class Footprint:
 
         Under the taper, pure modes are noisy and beams distort them.
         """
+        if self.taper is _EVEN:
+            return [np.ones(band.grid.n_pixel) for band in self.bands]
         found = []
         for band, gains in zip(self.bands, self.gains):
             taper = interpolate(self.weight, band.grid).astype(float)
