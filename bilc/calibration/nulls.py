@@ -61,6 +61,14 @@ def split_test(name: str, modes: Reals, edges: Ints, fractions: tuple[float, flo
     return NullTest(SPLITS, name, float(np.sum(np.square(pulls))), np.size(pulls))
 
 
+def residual_tests(names: Sequence[str], ratios: Reals, modes: Reals) -> list[NullTest]:
+    """`ratios` are (n_bin, n_channel) of found over expected power, each bin with `modes` modes."""
+    freedom = modes[:, None]
+    pulls = (np.cbrt(ratios) - 1 + 2 / (9 * freedom)) * np.sqrt(4.5 * freedom)  # Wilson-Hilferty
+    chi2 = np.sum(pulls**2, axis=0)
+    return [NullTest(RESIDUAL, name, float(one), modes.size) for name, one in zip(names, chi2)]
+
+
 def e_mode_tests(spectra: ChannelSpectra, channels: Sequence[Channel]) -> list[NullTest]:
     """EB before and after the angles are fitted, and each band's response to the CMB's E modes."""
     bands = [one for one in channels if one.kind != Kind.TEMPLATE]

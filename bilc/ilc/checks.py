@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import chdtr, chdtrc, ndtri
 
 from bilc.calibration.causes import FILTER_ADVICE
-from bilc.calibration.nulls import RESIDUAL, NullTest
+from bilc.calibration.nulls import NullTest, residual_tests
 from bilc.core.cmb import CMBSpectra
 from bilc.ilc.denoise_by_scale import Denoised
 from bilc.ilc.fit import LAYER, LENSING, Model
@@ -44,17 +44,9 @@ def band_residuals(combinations: Combinations) -> list[NullTest]:
         ]
     )
     starts = np.unique(np.log2(ell).astype(int), return_index=True)[1]  # of the octaves
-    modes = np.add.reduceat(2 * ell + 1, starts)[:, None]
-    ratios, freedom = (
-        np.add.reduceat(power, starts) / modes / data.fsky,
-        modes * data.independent_fraction,
-    )
-    chi2 = np.sum(
-        (np.cbrt(ratios) - 1 + 2 / (9 * freedom)) ** 2 * 4.5 * freedom, axis=0
-    )  # Wilson-Hilferty
-    return [
-        NullTest(RESIDUAL, name, float(one), starts.size) for name, one in zip(data.names, chi2)
-    ]
+    modes = np.add.reduceat(2 * ell + 1, starts)
+    ratios = np.add.reduceat(power, starts) / modes[:, None] / data.fsky
+    return residual_tests(data.names, ratios, modes * data.independent_fraction)
 
 
 def _scatter(data: HarmonicData, count: float) -> float:

@@ -107,14 +107,9 @@ def _imported(method: str) -> Callable[..., Any]:
         raise InputError(f"method {method!r} cannot be imported: {error}") from error
 
 
-def coupled_lmax(lmax: int) -> int:
-    """The last multipole whose modes are treated jointly."""
-    return lmax if lmax <= TUNING.wholly_coupled_lmax else TUNING.coupled_lmax
-
-
 def require_limits(maps: Maps, lmax: int) -> None:
     """Refuse an `lmax` that the maps cannot support, before any is read."""
-    if lmax > coupled_lmax(lmax):
+    if lmax > TUNING.wholly_coupled_lmax:
         return require_reach(maps, lmax)
     for item in maps.channel_maps:
         item.require_lmax(lmax)
@@ -130,14 +125,14 @@ def bayesian_ilc(
     steps: int | None = None,
 ) -> GibbsSamples:
     require_limits(maps, lmax)
-    if lmax == coupled_lmax(lmax):
+    if lmax <= TUNING.wholly_coupled_lmax:
         try:
             return coupled_samples(prepare(maps, lmax, calibration), chains, steps, rng=rng)
         except UntrustworthyError as error:
             if _has_large_scales(maps):
                 raise
             raise UntrustworthyError(f"{error}. {_PATCH_ADVICE}") from None
-    local = local_data(maps, lmax, calibration, fading=_FADING, galaxy=_bright_galaxy(maps))
+    local = local_data(maps, lmax, calibration, fading=_FADING, galaxy=bright_galaxy(maps))
     is_coupled = _has_large_scales(local.maps)
     first = TUNING.coupled_lmax + 1 if is_coupled else TUNING.first_on_patch
     model, report, diagnostics = cell_model(local, first)
@@ -153,7 +148,7 @@ def bayesian_ilc(
     )
 
 
-def _bright_galaxy(maps: Maps) -> Reals | None:
+def bright_galaxy(maps: Maps) -> Reals | None:
     """A mask of what would bleed into the needlets of the faint sky, if there is any."""
     if sum(bool(one.band) for one in maps.channels) < 3:
         return None

@@ -8,10 +8,12 @@ import numpy as np
 from bilc.calibration.nulls import NullTest, e_mode_tests, split_test
 from bilc.calibration.report import Report
 from bilc.core.cmb import fiducial_spectra
+from bilc.core.maps import Maps
 from bilc.ilc import checks
 from bilc.ilc.calibrate import calibrated_modes, without_bright_sources
 from bilc.ilc.e_spectra import channel_spectra
-from bilc.ilc.methods import coupled_lmax
+from bilc.ilc.local.nulls import local_nulls
+from bilc.ilc.methods import bright_galaxy
 from bilc.ilc.recombine import combine
 from bilc.ilc.tuning import TUNING
 from bilc.io.observation import read_observation
@@ -59,8 +61,16 @@ def _refusal(attempt: Callable[[], object]) -> str:
 
 
 def blind_nulls(settings: BlindSettings) -> Nulls:
-    calibration = settings.calibration is not False
-    given, lmax = settings.maps(), coupled_lmax(settings.lmax)
+    maps, lmax, calibration = settings.maps(), settings.lmax, settings.calibration is not False
+    if lmax > TUNING.wholly_coupled_lmax:
+        found = local_nulls(maps, lmax, calibration, bright_galaxy(maps))
+    else:
+        found = _coupled_nulls(maps, lmax, calibration)
+    briefly = settings.model_copy(update={"chains": 2, "steps": 8})
+    return Nulls(*found, _refusal(lambda: sample(briefly, maps)))
+
+
+def _coupled_nulls(given: Maps, lmax: int, calibration: bool) -> tuple[list[NullTest], Report]:
     reduced = without_bright_sources(given, lmax, max(lmax, TUNING.field_lmax))
     maps, data, _ = reduced
     edges = np.unique(np.geomspace(2, data.reach + 1, _SPLIT_BINS + 1).round().astype(int))
@@ -72,8 +82,7 @@ def blind_nulls(settings: BlindSettings) -> Nulls:
     tests += e_mode_tests(channel_spectra(data), maps.channels)
     found = calibrated_modes(*reduced, calibration, check=False)
     tests += checks.band_residuals(combine(found.data))
-    briefly = settings.model_copy(update={"chains": 2, "steps": 8})
-    return Nulls(tests, found.report, _refusal(lambda: sample(briefly, given)))
+    return tests, found.report
 
 
 def spectra_nulls(run: Run, settings: CrossSpectraSettings) -> Nulls:

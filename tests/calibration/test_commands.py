@@ -38,14 +38,17 @@ def p_values(source):
         return {(row["test"], row["channel"]): float(row["p"]) for row in csv.DictReader(file)}
 
 
-@pytest.mark.parametrize("route", ["spectra", "blind"])
+@pytest.mark.parametrize("route", ["spectra", "blind", "local"])
 def test_nulls_pass_on_sound_maps_and_point_to_each_fault_of_refused_ones(route, capsys):
     sky = (
         SO
-        if route == "spectra"
+        if route != "blind"
         else {"instrument": "litebird", "r": 0, "seed": 1, "nside": 32, "splits": 2}
     )
     source = spectra_run(observation="obs.yaml") if route == "spectra" else "obs.yaml"
+    if route == "local":
+        source, options = "run.yaml", {"observation": "obs.yaml", "lmax": 120}
+        write_yaml(Path(source), {"theory": {"cobaya_plugins.BayesianILC": options}})
     bilc.write_observation("obs.yaml", maps := bilc.simulate_maps(**sky))
     sound = np.array(list(p_values(source).values()))
     assert sound.min() > 1e-3 and 0.35 < sound.mean() < 0.7

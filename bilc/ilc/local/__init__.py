@@ -9,5 +9,5 @@
 7. `bandpowers`: the model of those estimates, and its tests.
 8. `sampling`: samples of its posterior, and their likelihood.
 
-`weights` applies the cells' weights to maps.
+`weights` applies the cells' weights to maps, and `nulls` tests the maps.
 """

@@ -27,6 +27,8 @@ class PureModes:
     ----------
     pure, plain
         (n_channel, 2, n_alm): E and B of the tapered maps, with and without purification.
+    splits
+        For each channel, (n_split, 2, n_alm): its splits' pure modes, which stay uncorrected.
     noise
         (n_band, n_channel): the mean N_l where the relative noise power is 1.
     split_error
@@ -44,6 +46,7 @@ class PureModes:
     footprint: Footprint
     pure: Complexes
     plain: Complexes
+    splits: list[Complexes]
     noise: Reals
     split_error: Reals
     noise_map: Ints
@@ -125,8 +128,19 @@ def pure_modes(maps: Maps, footprint: Footprint, purified: list[Complexes]) -> P
     filters = np.min([one.filtering(lmax) for one in maps.channels], axis=0)
     is_measured = means @ (filters < TUNING.weakest_filter[0]) < 0.02
     pure, plain = np.stack([alm.mean(axis=1) for alm in modes], axis=1)
+    splits = [alm[0] for alm in modes]
     return PureModes(
-        footprint, pure, plain, noise, split_error, noise_map, windows, ee, stray, is_measured
+        footprint,
+        pure,
+        plain,
+        splits,
+        noise,
+        split_error,
+        noise_map,
+        windows,
+        ee,
+        stray,
+        is_measured,
     )
 
 
