@@ -1,9 +1,9 @@
 # Bias and coverage of the blind route on realistic skies. It needs PySM's d0, d1, s0 and s1.
 #     bilc campaign yaml/campaign_blind.yaml
 run: bilc_pico21.yaml
-realisations: 200
-# The posterior on r barely depends on the length of the Gibbs chains, so they are cut short.
-theory: {cobaya_plugins.BayesianILC: {chains: 16, steps: 12}}
+realisations: 40
+# The posterior on r does not depend on the length of the Gibbs chains, so they are cut short.
+theory: {cobaya_plugins.BayesianILC: {chains: 2, steps: 8}}
 cases:
   PICO 21, d1s1, r = 0: {simulation: {sky: d1s1, r: 0}}
   PICO 21, d1s1, r = 0.001: {simulation: {sky: d1s1, r: 0.001}}

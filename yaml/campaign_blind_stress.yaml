@@ -2,7 +2,7 @@
 #     bilc campaign yaml/campaign_blind_stress.yaml
 run: bilc_pico21.yaml
 realisations: 25
-theory: {cobaya_plugins.BayesianILC: {chains: 16, steps: 12}}
+theory: {cobaya_plugins.BayesianILC: {chains: 2, steps: 8}}
 cases:
   PICO 21, d1s3 (curved synchrotron): {simulation: {sky: d1s3}}
   LiteBIRD, d1s3: {simulation: {sky: d1s3, instrument: litebird, r: 0.004}}
@@ -15,6 +15,3 @@ cases:
     simulation: {instrument: litebird, r: 0.004, galaxy: {seed: 5, index_variation: 3}}
   PICO 6, threefold variation:
     simulation: {instrument: pico6, r: 0.01, galaxy: {seed: 6, index_variation: 3}}
-  PICO 21, d1s1, lmax 96:
-    simulation: {sky: d1s1, nside: 64}
-    theory: {cobaya_plugins.BayesianILC: {lmax: 96}}

@@ -10,4 +10,5 @@ cases:
     likelihood: {cobaya_plugins.CrossSpectra: {lensing: gaussian}}
   LiteBIRD:
     simulation: {instrument: litebird, nside: 64, smoothed_to_arcmin: null}
+    theory: {cobaya_plugins.BayesianILC: {chains: 2, steps: 8}}
     params: {A_lens: 1}

@@ -12,7 +12,12 @@ from bilc.ilc.denoise_by_position import FilteredRows, filter_rows
 from bilc.ilc.denoise_by_scale import Denoised
 from bilc.ilc.mask_response import Geometry
 from bilc.ilc.recombine import Combinations
-from bilc.ilc.residual import gradient_covariance, layer_covariance, residual_covariance
+from bilc.ilc.residual import (
+    gradient_covariance,
+    layer_covariance,
+    plane_covariance,
+    residual_covariance,
+)
 from bilc.ilc.tuning import TUNING
 from bilc.ilc.variance import Expansion, Precision, expand, improve, total
 from bilc.sphere.harmonics import mode_power, span
@@ -35,7 +40,7 @@ class Model:
         (n_row, n_data): the foreground rows. Their `amounts` have flat priors.
     terms
         Covariances by name: tensors (r), lensing (A_lens), noise, leakage if masked, any stray
-        power, rotated E modes, residuals, and those of SEDs with a trend across the sky.
+        power, rotated E modes, residuals, and those of SEDs that vary as a trend or in the plane.
     residual_rows
         For each residual term, the row of `Combinations` that shaped it.
     precision
@@ -106,11 +111,11 @@ def fit_model(denoised: Denoised, geometry: Geometry, spectra: CMBSpectra) -> Mo
         **({STRAY: geometry.sky_covariance(stray)} if stray[2:].any() else {}),
         **{name: residuals[row] for name, row in rows.items()},
     }
-    gradients = _gradients(combinations, geometry, list(residuals)[-TUNING.most_gradients :])
-    terms |= gradients
+    variations = _variations(combinations, geometry, list(residuals)[-TUNING.most_variations :])
+    terms |= variations
     r, residual = _first_guess(denoised, amounts, geometry, spectra)
     start = (
-        {TENSOR: r} | dict.fromkeys(rows, residual / 2) | dict.fromkeys(gradients, residual / 10)
+        {TENSOR: r} | dict.fromkeys(rows, residual / 2) | dict.fromkeys(variations, residual / 10)
     )
     amplitudes = np.array([start.get(name, 1.0) for name in terms])
     model = _maximise(filtered, terms, amplitudes, amounts, rows)
@@ -190,11 +195,18 @@ def _residuals(combinations: Combinations, geometry: Geometry) -> dict[int, Real
     }
 
 
-def _gradients(combinations: Combinations, geometry: Geometry, rows: list[int]) -> dict[str, Reals]:
+def _variations(
+    combinations: Combinations, geometry: Geometry, rows: list[int]
+) -> dict[str, Reals]:
+    """Without the plane's own terms, it would set the residual that is taken off the faint sky."""
+    forms = {"gradient": gradient_covariance}
+    if combinations.data.fsky > TUNING.sky_with_plane:
+        forms["plane"] = plane_covariance
     return {
-        f"gradient of row {row}": geometry.compress_covariance(
-            gradient_covariance(combinations.template(row), geometry.lmax)
+        f"{name} of row {row}": geometry.compress_covariance(
+            form(combinations.template(row), geometry.lmax)
         )
+        for name, form in forms.items()
         for row in rows
     }
 

@@ -43,9 +43,15 @@ def residual_covariance(template: Reals, lmax: int, fsky: float = 1) -> Reals:
     The covariance is of the B modes with 2 <= l <= lmax, and has a mean diagonal of 1.
     """
     tables, qu = _on_grid(template, lmax)
-    rms = np.sqrt(field_spectrum(tables.template_lmax, fsky), dtype=np.float32)[:, None, None]
-    field = [(wave, profiles * rms[-len(profiles) :]) for wave, profiles in tables.scalar_field]
-    return _covariance(tables, qu, field)
+    return _covariance(tables, qu, _scalar_field(tables, fsky))
+
+
+def plane_covariance(template: Reals, lmax: int) -> Reals:
+    """The same for an SED that varies most where the emission is brightest."""
+    tables, qu = _on_grid(template, lmax)
+    bright = np.abs(brightness(qu[0], tables.grid, tables.template_lmax))
+    weight = bright / (bright + TUNING.plane_brightness * np.median(bright))
+    return _covariance(tables, qu * weight**2, _scalar_field(tables, 1))
 
 
 def gradient_covariance(template: Reals, lmax: int) -> Reals:
@@ -86,6 +92,11 @@ def _on_grid(template: Reals, lmax: int) -> tuple[_Tables, Reals]:
     template = np.array(template, ndmin=3)[..., : (TUNING.field_lmax + 1) ** 2]
     tables = _tables(lmax, isqrt(template.shape[-1]) - 1)
     return tables, tables.grid.synthesis(from_modes(template / np.abs(template).max()), 2)
+
+
+def _scalar_field(tables: _Tables, fsky: float) -> list[_Family]:
+    rms = np.sqrt(field_spectrum(tables.template_lmax, fsky), dtype=np.float32)[:, None, None]
+    return [(wave, profiles * rms[-len(profiles) :]) for wave, profiles in tables.scalar_field]
 
 
 def _covariance(tables: _Tables, maps: Iterable[Reals], field: list[_Family]) -> Reals:
