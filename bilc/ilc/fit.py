@@ -3,7 +3,9 @@
 least noisy map = CMB + weights x denoised foreground rows + residual + noise + leaked E
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -199,9 +201,11 @@ def _variations(
     combinations: Combinations, geometry: Geometry, rows: list[int]
 ) -> dict[str, Reals]:
     """Without the plane's own terms, it would set the residual that is taken off the faint sky."""
-    forms = {"gradient": gradient_covariance}
+    forms: dict[str, Callable[[Reals, int], Reals]] = {"gradient": gradient_covariance}
     if combinations.data.fsky > TUNING.sky_with_plane:
-        forms["plane"] = plane_covariance
+        # Without its lowest multipoles a template rings, and only its brightest part is the plane.
+        is_filtered = not combinations.data.measured[2:].all()
+        forms["plane"] = partial(plane_covariance, start=TUNING.plane_brightness[is_filtered])
     return {
         f"{name} of row {row}": geometry.compress_covariance(
             form(combinations.template(row), geometry.lmax)

@@ -46,11 +46,11 @@ def residual_covariance(template: Reals, lmax: int, fsky: float = 1) -> Reals:
     return _covariance(tables, qu, _scalar_field(tables, fsky))
 
 
-def plane_covariance(template: Reals, lmax: int) -> Reals:
-    """The same for an SED that varies most where the emission is brightest."""
+def plane_covariance(template: Reals, lmax: int, start: float) -> Reals:
+    """The same for an SED that varies most where the emission is over `start` times its median."""
     tables, qu = _on_grid(template, lmax)
     bright = np.abs(brightness(qu[0], tables.grid, tables.template_lmax))
-    weight = bright / (bright + TUNING.plane_brightness * np.median(bright))
+    weight = bright / (bright + start * np.median(bright))
     return _covariance(tables, qu * weight**2, _scalar_field(tables, 1))
 
 

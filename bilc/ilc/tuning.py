@@ -15,7 +15,7 @@ class Tuning:
     masked_field_slope: float = -2.2  # away from the plane; from LiteBIRD on d1s1
     sky_with_plane: float = 0.9
     gradient_lmax: int = 4  # of the fields that follow trends across the sky; from d2s2
-    plane_brightness: float = 3  # over the median, where the plane begins; from d1s1 and dmsm
+    plane_brightness: tuple[float, float] = (3, 10)  # plain and filtered; from d1s1 and dmsm
     most_variations: int = 3  # rows that get a term for those trends, and one for the plane
     evidence_for_layer: float = 2.0  # in ln L; from six PICO bands on two dusts
     prior_power: float = 0.25  # the residual's prior is flat in this power; 1 left masked r low
