@@ -6,6 +6,7 @@ least noisy map = CMB + weights x denoised foreground rows + residual + noise + 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -27,7 +28,7 @@ from bilc.support.errors import UntrustworthyError
 from bilc.support.types import Bools, Reals
 
 TENSOR, LENSING, NOISE, LEAKAGE, LAYER = "tensor", "lensing", "noise", "leakage", "second layer"
-STRAY, ANGLES = "stray", "angles"
+STRAY, ANGLES, PLANE = "stray", "angles", "plane"
 _CONVERGED = 0.03  # in ln L
 _MOST_ITERATIONS = 40
 
@@ -134,7 +135,10 @@ def fit_model(denoised: Denoised, geometry: Geometry, spectra: CMBSpectra) -> Mo
     if dict(zip(terms, best))[LAYER] <= 0 or trial.gain(best) < TUNING.evidence_for_layer:
         return model
     amplitudes = np.maximum(best, 0.1 * amplitudes)
-    return _maximise(filtered, terms, amplitudes, model.amounts, rows | {LAYER: brightest})
+    # The plane is what shows the layer best, and its own terms would take that away.
+    kept = [not name.startswith(PLANE) for name in terms]
+    terms = dict(compress(terms.items(), kept))
+    return _maximise(filtered, terms, amplitudes[kept], model.amounts, rows | {LAYER: brightest})
 
 
 def _maximise(
@@ -205,7 +209,7 @@ def _variations(
     if combinations.data.fsky > TUNING.sky_with_plane:
         # Without its lowest multipoles a template rings, and only its brightest part is the plane.
         is_filtered = not combinations.data.measured[2:].all()
-        forms["plane"] = partial(plane_covariance, start=TUNING.plane_brightness[is_filtered])
+        forms[PLANE] = partial(plane_covariance, start=TUNING.plane_brightness[is_filtered])
     return {
         f"{name} of row {row}": geometry.compress_covariance(
             form(combinations.template(row), geometry.lmax)
