@@ -21,7 +21,8 @@ _BURN_IN, _ROUND = 10, 32
 _CONVERGED = 0.05  # R - 1
 _SKIES_KEPT = 256
 _TRIALS, _TRIAL_BURN_IN = 192, 3
-_TRIAL_STEPS = 4, 40  # for bands that are independent, and for those that are wholly blended
+# The more a mask blends the bands that measure r, the noisier their slopes, and the more steps.
+_BUMP_BANDS, _TRIAL_STEPS = 6, ((0, 0.5, 0.7), (4, 24, 180))
 _OWN_SPREAD, _SMOOTH_SPREAD = 0.8, 0.75  # of the trial bandpowers, in their own errors
 _SMOOTHNESS = 0.8  # in ln l
 _USUAL_MODES = 1000  # with fewer, steps are cheap, and so there are more
@@ -123,11 +124,9 @@ class Sampler:
         power = np.maximum(power, _LEAST_TRIAL).astype(np.float32)
         modes, own, slopes = self._start(_TRIALS), self._precision.diagonal(), []
         inflation = 1 + power[:, self._band] * own
-        blending = 1 - np.trace(self.fisher) / self.fisher.sum()
-        for _ in range(
-            _TRIAL_BURN_IN
-            + round(np.interp(blending, (0, 1), _TRIAL_STEPS) * max(_USUAL_MODES / own.size, 1))
-        ):
+        blending = 1 - np.mean((self.fisher.diagonal() / self.fisher.sum(axis=1))[:_BUMP_BANDS])
+        steps = round(np.interp(blending, *_TRIAL_STEPS) * max(_USUAL_MODES / own.size, 1))
+        for _ in range(_TRIAL_BURN_IN + steps):
             modes = self._redraw_all(modes, power)
             # Each band's Blackwell-Rao term, with its own modes summed over.
             pulls = self._sweep_bands(modes, power, moving=False) / inflation
