@@ -33,7 +33,7 @@ def main() -> None:
     for instrument, sky, r, lmax, fsky in sized(CASES, CASES[:1]):
         maps = bilc.simulate_maps(instrument=instrument, sky=sky, r=r, seed=1, fsky=fsky)
         first = bilc.clean(maps, lmax=lmax, rng=np.random.default_rng(1))
-        second = bilc.clean(maps, lmax=lmax, rng=np.random.default_rng(2), chains=16, steps=12)
+        second = bilc.clean(maps, lmax=lmax, rng=np.random.default_rng(2), chains=2, steps=8)
         grid = bilc.r_posterior(first.likelihood)
         exact = exact_summary(maps, lmax, grid, nodes=7)
         rows.append(
