@@ -33,9 +33,10 @@ PATCH = {"instrument": "so_sat_goal", "hits": "so_sat", "frame": "C", "nside": 2
 
 
 def in_memory(**settings: Any) -> Maps:
-    maps = bilc.simulate_maps(r=0.01, seed=11, **settings)
-    qu = [item.load() for item in maps.channel_maps]
-    return Maps.from_arrays(qu, maps.channels, mask=maps.mask, hits=maps.channel_maps[0].hits)
+    maps = bilc.simulate_maps(r=0.01, seed=11, **settings).held()
+    for item in maps.channel_maps:
+        item.load()
+    return maps
 
 
 def rows() -> Iterator[Row]:
