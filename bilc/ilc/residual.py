@@ -27,7 +27,7 @@ _Family = tuple[Reals, Reals]
 
 def field_spectrum(template_lmax: int, fsky: float = 1) -> Reals:
     """C_l^g, up to a factor. Where the template lacks small scales, g's stand in for them."""
-    slope = np.interp(template_lmax, (32, TUNING.field_lmax), TUNING.field_slopes)
+    slope = float(np.interp(template_lmax, (32, TUNING.field_lmax), TUNING.field_slopes))
     slope = slope if fsky > TUNING.sky_with_plane else TUNING.masked_field_slope
     return (np.arange(TUNING.field_lmax + 1.0) + 2) ** slope
 
