@@ -29,7 +29,7 @@ from bilc.support.types import Bools, Reals
 
 TENSOR, LENSING, NOISE, LEAKAGE, LAYER = "tensor", "lensing", "noise", "leakage", "second layer"
 STRAY, ANGLES, PLANE = "stray", "angles", "plane"
-_CONVERGED = 0.03  # in ln L
+_CONVERGED = 0.003  # in ln L
 _MOST_ITERATIONS = 40
 
 

@@ -18,6 +18,7 @@ from bilc.sphere.harmonics import ell_of, from_modes, multipoles, scale
 from bilc.support.types import Ints, Reals
 
 _LAYER_MARGIN = 10  # multipoles past lmax from which a layer's modes still reach the data
+_FAINT_SKY = 0.3  # the share of the sky, about that above latitudes of 45 degrees
 _ROUNDING = 1e-5  # keeps a single-precision product positive definite
 
 # Harmonics that share one wave around the rings: that wave for Q and U, (2, n_phi), and their
@@ -47,10 +48,12 @@ def residual_covariance(template: Reals, lmax: int, fsky: float = 1) -> Reals:
 
 
 def plane_covariance(template: Reals, lmax: int, start: float) -> Reals:
-    """The same for an SED that varies most where the emission is over `start` times its median."""
+    """The same for an SED that varies where the emission is over `start` times the faint sky's."""
     tables, qu = _on_grid(template, lmax)
     bright = np.abs(brightness(qu[0], tables.grid, tables.template_lmax))
-    weight = bright / (bright + start * np.median(bright))
+    area = np.repeat(tables.grid.pixel_area, tables.grid.nphi.astype(int))
+    faint = np.quantile(bright[0], _FAINT_SKY, weights=area, method="inverted_cdf")
+    weight = bright / (bright + start * faint)
     return _covariance(tables, qu * weight**2, _scalar_field(tables, 1))
 
 

@@ -1,5 +1,7 @@
 """Null tests on the pure modes, which hold on a patch too."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bilc.calibration.nulls import NullTest, e_mode_tests, residual_tests, split_test
@@ -13,6 +15,7 @@ from bilc.sphere.harmonics import to_modes
 from bilc.support.types import Reals
 
 _SPLIT_BINS = 3
+_OVERLAP = 4 / 3  # a cosine band's power scatters as that of this many times its share of the modes
 _FIRST_BAND = 2  # in the lower ones, the taper's edges outweigh the sky
 
 
@@ -22,7 +25,8 @@ def local_nulls(
     stated, found = (
         local_data(maps, lmax, one, check=False, galaxy=galaxy) for one in (False, calibration)
     )
-    tests = e_mode_tests(channel_spectra(stated.modes, stated.brightness), maps.channels)
+    spectra = channel_spectra(stated.modes, stated.brightness)
+    tests = e_mode_tests(replace(spectra, count=_OVERLAP * spectra.count), maps.channels)
     report = found.found.report().with_notes(*found.notes)
     return [*_splits(stated), *tests, *_residuals(found)], report
 
@@ -56,4 +60,4 @@ def _residuals(local: LocalData) -> list[NullTest]:
     )
     weights = (np.unique(cells.band)[:, None] == cells.band) * cells.count
     modes, names = weights.sum(axis=1), [one.name for one in local.maps.channels]
-    return residual_tests(names, weights @ (found / expected) / modes[:, None], modes)
+    return residual_tests(names, weights @ (found / expected) / modes[:, None], _OVERLAP * modes)
