@@ -115,6 +115,15 @@ class BlackwellRao:
             level=self.level + along**2 / (2 * stiffness),
         )
 
+    def flattened(self, bandpowers: Reals, couplings: Reals) -> "BlackwellRao":
+        """With the information `couplings.T @ couplings` taken off, about `bandpowers`."""
+        root = np.linalg.cholesky(self.curvature)
+        taken = np.linalg.solve(root, (couplings / self.marginals.slopes(bandpowers)).T)
+        directions, sizes, _ = np.linalg.svd(taken, full_matrices=False)
+        # The samples' curvature is not quite the expected one, and must stay positive.
+        taken = root @ directions * np.minimum(sizes, (1 - _LEAST_CURVATURE) ** 0.5)
+        return replace(self, curvature=self.curvature - taken @ taken.T)
+
     def times(self, other: "BlackwellRao") -> "BlackwellRao":
         """With an independent likelihood that has one term, and reaches as far or farther."""
         both = zip(vars(self.marginals).values(), vars(other.marginals).values())

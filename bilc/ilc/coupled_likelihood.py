@@ -11,6 +11,7 @@ from bilc.ilc.blackwell_rao import BlackwellRao, fit_likelihood
 from bilc.ilc.fit import LENSING, TENSOR, Model
 from bilc.ilc.gibbs import Sampler
 from bilc.ilc.marginalise import CoupledModes
+from bilc.ilc.other_terms import other_terms
 from bilc.ilc.samples import Estimates
 from bilc.ilc.tuning import TUNING
 from bilc.ilc.variance import Precision
@@ -49,20 +50,24 @@ def coupled_likelihood(
     )
 
     gain = np.linalg.solve(fisher, blend.T).T
+    mixture = model.residual_mixture()
+    best, sigma, offset, ends = _residual_range(model, mixture) if mixture.any() else (0, 0, 0, ones)
+    couplings, pulls = other_terms(model, sky, np.where(mixture > 0, best * mixture, model.fit.amplitudes))
+    couplings = couplings[:, measured]
+    fitted = fitted.flattened(ones, couplings @ unblend)
+    drag = pulls @ couplings
 
     def estimates(slopes: Reals, residual: Reals, residual_error: Reals) -> Estimates:
         covariance = gain @ blend.T + np.outer(residual_error, residual_error) + power_error**2
         return Estimates(fitted.windows, 1 + gain @ slopes, covariance, residual)
 
-    mixture = model.residual_mixture()
     fixed = model.fit.amplitudes * (mixture == 0) * ~model.among(TENSOR, LENSING)
     rest = model.covariance(fixed, model.geometry.sky_covariance(sky.reference))
     if not model.residual_rows:
         value, slopes, *_ = _exact(model, sky, measured, rest)
-        found = fitted.anchored(ones, fitted.shift, 0 * value, slopes[None] @ unblend)
+        found = fitted.anchored(ones, fitted.shift, 0 * value, (slopes - drag)[None] @ unblend)
         return found.loosened(ones, power_error * ones), estimates(slopes, 0 * ones, 0 * ones)
 
-    best, sigma, offset, ends = _residual_range(model, mixture)
     nodes, residual = ends.mean() + np.ptp(ends) / 2 * _PLACES, model.covariance(mixture)
     exact = [
         _exact(model, sky, measured, rest + (np.exp(node) - offset) * residual) for node in nodes
@@ -77,7 +82,7 @@ def coupled_likelihood(
     # A change of the residual hides as much of each band as this much more noise would.
     shift = (1 + fitted.marginals.noise) * (np.sqrt(information[-1] / np.abs(information[:-1])) - 1)
     values = values[:-1] - values[:-1].max() + np.log(masses / masses.sum())
-    found = fitted.anchored(ones, shift, values, slopes[:-1] @ unblend)
+    found = fitted.anchored(ones, shift, values, (slopes[:-1] - drag) @ unblend)
     # A little more of a term lowers the traces as its share of each bandpower would.
     per_power = -gain @ np.polyfit(powers, traces[:-1], 1)[0]
     more = model.covariance(

@@ -12,6 +12,7 @@ import numpy as np
 
 from bilc.ilc.mask_response import Geometry
 from bilc.ilc.recombine import Combinations
+from bilc.ilc.residual import residual_covariance
 from bilc.ilc.tuning import TUNING
 from bilc.ilc.variance import Precision, expand, improve, times, total
 from bilc.sphere.harmonics import span
@@ -31,12 +32,18 @@ class FilteredRows:
         (n, n_data).
     passed
         For each filtered row, the covariance of its unit noise that is left.
+    templates, residuals
+        For each bright row, from the faintest: its foreground, and the covariance of that times a
+        field. They hold the same filtered modes as `rows`. With any others, the field could fit
+        away the cleaned map's noise, and r would fall to make up for it.
     """
 
     combinations: Combinations
     geometry: Geometry
     rows: Reals
     passed: Mapping[int, Reals]
+    templates: Mapping[int, Reals]
+    residuals: Mapping[int, Reals]
 
     @property
     def data(self) -> Reals:
@@ -56,11 +63,18 @@ class FilteredRows:
 
     def noise_power(self, amounts: Reals) -> float:
         """The mean of that covariance's diagonal, near enough and much sooner."""
+        return sum(self._powers(amounts))
+
+    def missed_share(self, amounts: Reals) -> float:
+        """Of `noise_power`: the foreground that the filters miss, which rests on their priors."""
+        return self._powers(amounts)[1] / self.noise_power(amounts)
+
+    def _powers(self, amounts: Reals) -> tuple[float, float]:
         ell = self.geometry.ell[self.combinations.data.measured[self.geometry.ell]]
         power = np.mean(self._reaching(amounts)[ell] ** 2, axis=0)
         unit = _mean_diagonal(self.geometry.unit_noise())
         filtered = sum(power[row] * _mean_diagonal(left) for row, left in self.passed.items())
-        return float(unit * power[self._unfiltered()].sum() + filtered)
+        return float(unit * power[self._unfiltered()].sum()), float(filtered)
 
     def _reaching(self, amounts: Reals) -> Reals:
         return self.combinations.cleaning_weights(amounts) @ self.combinations.noise_factor
@@ -75,30 +89,35 @@ def _mean_diagonal(covariance: Reals) -> float:
     return float(np.mean(covariance if covariance.ndim == 1 else covariance.diagonal()))
 
 
-def filter_rows(
-    combinations: Combinations, geometry: Geometry, residuals: Mapping[int, Reals]
-) -> FilteredRows:
-    """Each faint row is taken to be a residual of the brighter ones, whose shapes are given."""
+def filter_rows(combinations: Combinations, geometry: Geometry) -> FilteredRows:
+    """Each faint row is taken to be a residual of the brighter ones."""
     ell, modes = geometry.ell, span(2, geometry.lmax)
     rows = combinations.modes[:, 1, modes].copy()
     whitened = combinations.whitened[:, 1, modes]
     for row in range(combinations.n_null):
         rows -= combinations.noise_in_rows(row, whitened[row], ell)
-    passed = {}
+    passed, templates = {}, {}
+    residuals: dict[int, Reals] = {}
     isotropic = geometry.sky_covariance(
         np.maximum(np.arange(ell[-1] + 1.0), 1) ** TUNING.foreground_slope
     )
-    for row in combinations.foreground_rows:
+    for row in reversed(combinations.foreground_rows):
         if combinations.power[row] < TUNING.noiseless_power:
             whitening = 1 / combinations.noise_factor[:, row, row]
-            shapes = [isotropic, *(shape for source, shape in residuals.items() if source > row)]
+            shapes = [isotropic, *residuals.values()]
             if np.ptp(whitening[ell]) > 0.1 * whitening[ell].max():
                 shapes = [geometry.scaled(shape, whitening) for shape in shapes]
             noise, passed[row] = _wiener(
                 geometry.compress(whitened[row]), geometry.unit_noise(), shapes
             )
             rows -= combinations.noise_in_rows(row, geometry.expand(noise), ell)
-    return FilteredRows(combinations, geometry, geometry.compress(rows), passed)
+        # Higher moments of an SED's variation follow the lower ones, so all bright rows serve.
+        if combinations.power[row] > TUNING.template_power and len(templates) < TUNING.most_templates:
+            templates[row] = combinations.template(row, rows[row] if row in passed else None)
+            shape = residual_covariance(templates[row], geometry.lmax, combinations.data.fsky)
+            residuals[row] = geometry.compress_covariance(shape)
+    by_power = (dict(sorted(found.items())) for found in (templates, residuals))
+    return FilteredRows(combinations, geometry, geometry.compress(rows), passed, *by_power)
 
 
 def _wiener(data: Reals, noise: Reals, shapes: list[Reals]) -> tuple[Reals, Reals]:

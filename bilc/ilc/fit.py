@@ -15,12 +15,7 @@ from bilc.ilc.denoise_by_position import FilteredRows, filter_rows
 from bilc.ilc.denoise_by_scale import Denoised
 from bilc.ilc.mask_response import Geometry
 from bilc.ilc.recombine import Combinations
-from bilc.ilc.residual import (
-    gradient_covariance,
-    layer_covariance,
-    plane_covariance,
-    residual_covariance,
-)
+from bilc.ilc.residual import gradient_covariance, layer_covariance, plane_covariance
 from bilc.ilc.tuning import TUNING
 from bilc.ilc.variance import Expansion, Precision, expand, improve, total
 from bilc.sphere.harmonics import mode_power, span
@@ -48,6 +43,8 @@ class Model:
         For each residual term, the row of `Combinations` that shaped it.
     precision
         At the best fit.
+    widths
+        Of each amplitude's Gaussian prior about 1, or infinite.
     """
 
     geometry: Geometry
@@ -57,6 +54,7 @@ class Model:
     residual_rows: dict[str, int]
     fit: Expansion
     precision: Precision
+    widths: Reals
 
     @property
     def amounts(self) -> Reals:
@@ -100,8 +98,8 @@ class Model:
 
 def fit_model(denoised: Denoised, geometry: Geometry, spectra: CMBSpectra) -> Model:
     combinations = denoised.combinations
-    residuals = _residuals(combinations, geometry)
-    filtered = filter_rows(combinations, geometry, residuals)
+    filtered = filter_rows(combinations, geometry)
+    residuals = filtered.residuals
     stray = combinations.data.stray
     amounts = denoised.fit_amplitudes(spectra.bb(TUNING.starting_r))
     rows = {f"residual of row {row}": row for row in residuals}
@@ -114,7 +112,7 @@ def fit_model(denoised: Denoised, geometry: Geometry, spectra: CMBSpectra) -> Mo
         **({STRAY: geometry.sky_covariance(stray)} if stray[2:].any() else {}),
         **{name: residuals[row] for name, row in rows.items()},
     }
-    variations = _variations(combinations, geometry, list(residuals)[-TUNING.most_variations :])
+    variations = _variations(filtered)
     terms |= variations
     r, residual = _first_guess(denoised, amounts, geometry, spectra)
     start = (
@@ -127,7 +125,7 @@ def fit_model(denoised: Denoised, geometry: Geometry, spectra: CMBSpectra) -> Mo
 
     # A layer is added only on evidence: a term that can only be positive pulls r down.
     brightest = max(residuals)
-    layer = layer_covariance(combinations.template(brightest), geometry.lmax)
+    layer = layer_covariance(filtered.templates[brightest], geometry.lmax)
     terms = model.terms | {LAYER: geometry.compress_covariance(layer)}
     amplitudes = np.append(model.fit.amplitudes, 0)
     trial, _ = _expand(filtered, terms, amplitudes, model.precision)
@@ -160,7 +158,7 @@ def _maximise(
             terms[NOISE], noise_power = filtered.noise(amounts), filtered.noise_power(amounts)
         elif gain < _CONVERGED:
             given = (filtered.geometry, filtered.data, filtered.regressors)
-            return Model(*given, terms, rows, fit, precision)
+            return Model(*given, terms, rows, fit, precision, _widths(filtered, terms, precision))
     raise UntrustworthyError("no model of the CMB, the noise and a Galactic residual fits the maps")
 
 
@@ -168,15 +166,20 @@ def _expand(
     filtered: FilteredRows, terms: dict[str, Reals], amplitudes: Reals, precision: Precision
 ) -> tuple[Expansion, Reals]:
     """As `expand`, with Gaussian priors about 1 on the noise and the leakage."""
-    priors = {
-        NOISE: _noise_uncertainty(filtered, precision),
-        **dict.fromkeys((LEAKAGE, STRAY, ANGLES), TUNING.leakage_uncertainty),
-    }
-    widths = np.array([priors.get(name, np.inf) for name in terms])
+    widths = _widths(filtered, terms, precision)
     bare, power_ratio = expand(filtered.data, list(terms.values()), amplitudes, precision)
     pull, stiffness = (1 - amplitudes) / widths**2, np.diag(widths**-2)
     fit = Expansion(amplitudes, bare.gradient + pull, bare.information + stiffness)
     return fit, np.where(np.isinf(widths), power_ratio, 1)
+
+
+def _widths(filtered: FilteredRows, terms: dict[str, Reals], precision: Precision) -> Reals:
+    missed = TUNING.filter_uncertainty * filtered.missed_share(precision.amounts(filtered.data))
+    priors = {
+        NOISE: np.hypot(_noise_uncertainty(filtered, precision), missed),
+        **dict.fromkeys((LEAKAGE, STRAY, ANGLES), TUNING.leakage_uncertainty),
+    }
+    return np.array([priors.get(name, np.inf) for name in terms])
 
 
 def _rotated_e(combinations: Combinations, geometry: Geometry, amounts: Reals) -> dict[str, Reals]:
@@ -190,21 +193,9 @@ def _rotated_e(combinations: Combinations, geometry: Geometry, amounts: Reals) -
     return {ANGLES: turned.T @ turned}
 
 
-def _residuals(combinations: Combinations, geometry: Geometry) -> dict[int, Reals]:
-    """Higher moments of an SED's variation follow the lower ones, so all bright rows serve."""
-    bright = np.flatnonzero(combinations.power > TUNING.template_power)[-TUNING.most_templates :]
-    return {
-        int(row): geometry.compress_covariance(
-            residual_covariance(combinations.template(row), geometry.lmax, combinations.data.fsky)
-        )
-        for row in bright
-    }
-
-
-def _variations(
-    combinations: Combinations, geometry: Geometry, rows: list[int]
-) -> dict[str, Reals]:
+def _variations(filtered: FilteredRows) -> dict[str, Reals]:
     """Without the plane's own terms, it would set the residual that is taken off the faint sky."""
+    combinations, geometry = filtered.combinations, filtered.geometry
     forms: dict[str, Callable[[Reals, int], Reals]] = {"gradient": gradient_covariance}
     if combinations.data.fsky > TUNING.sky_with_plane:
         # Without its lowest multipoles a template rings, and only its brightest part is the plane.
@@ -212,10 +203,10 @@ def _variations(
         forms[PLANE] = partial(plane_covariance, start=TUNING.plane_brightness[is_filtered])
     return {
         f"{name} of row {row}": geometry.compress_covariance(
-            form(combinations.template(row), geometry.lmax)
+            form(filtered.templates[row], geometry.lmax)
         )
         for name, form in forms.items()
-        for row in rows
+        for row in list(filtered.templates)[-TUNING.most_variations :]
     }
 
 

@@ -1,6 +1,6 @@
 """What the data say about the CMB's B modes, once the weights and the nuisances are summed over."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ from bilc.sphere.harmonics import ell_of
 from bilc.support.types import Bools, Ints, Reals
 
 _FAINTEST_REFERENCE = 0.1  # of the lensing power
-_LENSING_WIDTH = 0.4
+_LENSING_WIDTH = 0.2
 _FEWEST_MODES, _BLURRING = 4.9, 1.2
 
 
@@ -55,7 +55,7 @@ class CoupledModes:
 
 
 def coupled_modes(model: Model, denoised: Denoised, spectra: CMBSpectra) -> CoupledModes:
-    geometry, fitted = model.geometry, spectra.bb(*_reference_amplitudes(model))
+    geometry, fitted = model.geometry, model.cmb_bb(spectra)
     reference = np.maximum(fitted, _FAINTEST_REFERENCE * spectra.lensing_bb)[: geometry.lmax + 1]
     data = denoised.combinations.data
     erased = np.flatnonzero(~data.measured[: reference.size])
@@ -71,15 +71,18 @@ def coupled_modes(model: Model, denoised: Denoised, spectra: CMBSpectra) -> Coup
     return CoupledModes(reference, precision * np.outer(unit, unit), linear * unit, edges)
 
 
-def _reference_amplitudes(model: Model) -> Reals:
-    """r and A_lens near the best fit. Where A_lens is hardly measured, it is drawn towards 1."""
+def near_usual_lensing(model: Model) -> Model:
+    """Where A_lens is hardly measured, it is drawn towards 1, and the other amplitudes follow.
+
+    This only moves the point about which the likelihood is expanded.
+    """
     fit, is_lensing = model.fit, model.among(LENSING) / _LENSING_WIDTH**2
     drawn = Expansion(
         fit.amplitudes,
         fit.gradient + is_lensing * (1 - fit.amplitudes),
         fit.information + np.diag(is_lensing),
     )
-    return drawn.peak(0 * is_lensing)[[model.place(TENSOR), model.place(LENSING)]]
+    return replace(model, fit=replace(fit, amplitudes=drawn.peak(0 * is_lensing)))
 
 
 def band_edges(data: HarmonicData) -> Ints:

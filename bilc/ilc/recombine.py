@@ -67,15 +67,18 @@ class Combinations:
         """(n, n_mode): what `noise` in the whitened `row` adds to each row."""
         return self.noise_factor[ell, :, row].T * noise
 
-    def template(self, row: int) -> Reals:
+    def template(self, row: int, b_modes: Reals | None = None) -> Reals:
         """The foreground in a row with the noise filtered out, as (1, 2, n_mode).
 
+        `b_modes`, from l = 2, are a better estimate of the first ones.
         Where multipoles had to be guessed, a second map stands for the error of that guess.
         """
         noise = self.data.fsky * np.sum(self.noise_factor[:, row] ** 2, axis=1)
         power = mode_power(self.modes[row]).mean(axis=0)
         share = 1 - noise / np.maximum(power, noise)
         found = self.modes[row] * share[mode_multipoles(self.data.reach)]
+        if b_modes is not None:
+            found[1, 4 : 4 + b_modes.size] = b_modes
         found += np.tensordot(self.weights[row], self.data.faint_modes, 1)
         guess = _missing_modes(found, self.data)
         return np.array([found + guess, guess] if guess.any() else [found])

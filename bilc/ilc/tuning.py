@@ -54,13 +54,14 @@ class Tuning:
     faintest_beam: float = 0.1  # past lmax, modes are read only while the beams stay above this
     noisiest_modes: float = 1.5  # over the quietest; a beam or 1/f noise would hide faint rows
     smoothing: float = 0.15  # of l; the width over which foreground power is averaged
-    noiseless_power: float = 100  # over the noise; brighter rows gain too little from a filter
+    noiseless_power: float = 1e4  # over the noise; brighter rows gain too little from a filter
     template_power: float = 10  # rows this far above their noise shape the residual
     least_concentration: float = 0.7  # modes that lie further under the mask hold only leaked E
     weakest_filter: tuple[float, float] = (0.3, 0.7)  # amplitude worth using: full sky, masked
     largest_filling: float = 0.25  # of the lensing BB; holes that would change more stay masked
     largest_noise_error: float = 1.35  # a factor in power, up to which stated noise is corrected
     noise_uncertainty: float = 0.03
+    filter_uncertainty: float = 0.2  # of the foreground power that the filters miss
     smallest_coupled_sky: float = 0.3  # a smaller patch has next to no pure modes below l = 20
     starting_r: float = 0.003
 
