@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 import healpy as hp
 import numpy as np
 import scipy.linalg
-from scipy.interpolate import CubicSpline, RectBivariateSpline
+from scipy.interpolate import CubicSpline, PchipInterpolator, RectBivariateSpline
 from scipy.special import logsumexp
 from scipy.stats import norm
 
@@ -13,6 +13,8 @@ from bilc.core.cmb import fiducial_spectra
 from bilc.core.maps import Maps
 from bilc.ilc.coupled import build_model, prepare
 from bilc.ilc.fit import LEAKAGE, LENSING, NOISE, TENSOR
+from bilc.ilc.marginalise import expansion_point
+from bilc.ilc.other_terms import free_moves
 from bilc.ilc.residual import field_spectrum
 from bilc.ilc.tuning import TUNING
 from bilc.inference.posterior import Summary, summarise
@@ -25,10 +27,12 @@ def exact_summary(maps: Maps, lmax: int, grid: GridPosterior, nodes: int = 9) ->
     """The posterior of r over the range of `grid`, from the model's Gaussian likelihood.
 
     The weights are projected out. One eigendecomposition for each A_lens and residual power then
-    gives every r, in double precision and with no samples.
+    gives every r, in double precision and with no samples. The other amplitudes are fitted again
+    for each r and A_lens.
     """
     prepared = prepare(maps, lmax)
     model, denoised, _ = build_model(prepared)
+    model = expansion_point(model)
     free = scipy.linalg.null_space(model.regressors)
     data = model.data @ free
     terms = {
@@ -40,11 +44,36 @@ def exact_summary(maps: Maps, lmax: int, grid: GridPosterior, nodes: int = 9) ->
         np.tensordot(amplitudes, list(terms.values()), 1)
         for amplitudes in (model.fit.amplitudes * held, model.residual_mixture())
     )
+    moves = free_moves(model)
+    changes = np.tensordot(moves, list(terms.values()), 1)
+    prior_slopes = moves @ ((1 - model.fit.amplitudes) / model.widths**2)
+    prior_information = moves / model.widths**2 @ moves.T
+    products = np.linalg.solve(np.tensordot(model.fit.amplitudes, list(terms.values()), 1), changes)
+    information = np.einsum("aij,bji", products, products) / 2 + prior_information
+    information += 1e-3 * np.eye(len(moves))
+    others = np.linalg.inv(np.linalg.cholesky(information))[bool(model.residual_rows) :]
 
     weights = denoised.combinations.cleaning_weights(model.amounts) @ denoised.combinations.weights
     power_error = 2 * np.linalg.norm(weights @ prepared.gain_root)
     scales = np.exp(power_error * norm.ppf(np.arange(0.005, 1, 0.01)))
     r = np.linspace(*np.sqrt(grid.r[[0, -1]] * scales[[0, -1]]), 99) ** 2
+
+    def refitted(covariance: Reals) -> float:
+        """The gain in ln L, with the residual's common power left to its own sum."""
+        inverse, value = np.linalg.inv(covariance), _log_density(covariance, data)
+        weighted = inverse @ data
+        slopes = (changes @ weighted @ weighted - np.tensordot(changes, inverse)) / 2 + prior_slopes
+        step = others @ slopes @ others
+        gains = [
+            _log_density(covariance + np.tensordot(move, changes, 1), data)
+            + move @ (prior_slopes - prior_information @ move / 2)
+            for move in (step, step / 2)
+        ]
+        whole, half = np.maximum(gains, value - 1e3) - value
+        slope, bend = 4 * half - whole, 4 * whole - 8 * half  # of the parabola through them
+        is_near = 0 < slope < -3 * bend and whole > -1e3
+        # Larger gains come only far from the peak.
+        return min(-(slope**2) / (2 * bend) if is_near else max(whole, half, 0), 8)
 
     def over_r(a_lens: float, rms: float) -> Reals:
         values, vectors = scipy.linalg.eigh(
@@ -61,11 +90,25 @@ def exact_summary(maps: Maps, lmax: int, grid: GridPosterior, nodes: int = 9) ->
     summed = logsumexp(
         CubicSpline(rms, coarse, axis=1)(((edges[1:] + edges[:-1]) / 2) ** (1 / flat)), axis=1
     )
+    at_best = np.tensordot(
+        model.fit.amplitudes * ~model.among(TENSOR, LENSING), list(terms.values()), 1
+    )
+    gains = [
+        [refitted(at_best + a * terms[LENSING] + one * terms[TENSOR]) for one in r[::14]]
+        for a in a_lens
+    ]
+    summed += PchipInterpolator(np.sqrt(r[::14]), gains, axis=1)(np.sqrt(r))
     fine_a = np.linspace(a_lens[0], a_lens[-1], 201)
     values = CubicSpline(np.sqrt(a_lens + 0.1), summed)(np.sqrt(fine_a + 0.1))
     exact, allowed = RectBivariateSpline(fine_a, r, values), np.linspace(*grid.a_lens[[0, -1]], 201)
     values = logsumexp([exact(scale * allowed, scale * grid.r) for scale in scales], axis=0)
     return summarise(grid.r, np.trapezoid(np.exp(values - values.max()), axis=0))
+
+
+def _log_density(covariance: Reals, data: Reals) -> float:
+    root, failed = scipy.linalg.lapack.dpotrf(covariance, lower=True)
+    white = scipy.linalg.solve_triangular(root, data, lower=True)
+    return -np.inf if failed else float(-np.log(root.diagonal()).sum() - white @ white / 2)
 
 
 def _rms_nodes(profile: Callable[[float], float], count: int) -> Reals:

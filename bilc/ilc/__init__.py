@@ -13,7 +13,8 @@
 9. `checks` and `check_aliasing`: tests of the data against that fit.
 10. `marginalise`: the weights and the nuisance terms summed over, which leaves the CMB.
 11. `gibbs`: samples of the CMB and its spectrum, which `samples` holds.
-12. `coupled_likelihood`: the likelihood that sky samples carry, in the form of `blackwell_rao`.
+12. `coupled_likelihood`: the likelihood that sky samples carry, in the form of `blackwell_rao`,
+    widened for the amplitudes of `other_terms`.
 
 `products` makes maps and bandpowers, and `tuning` holds the constants of all steps. `paper` and
 `theory_average` are the recipe of Yadav & Saha 2020 as printed. `tabulated` reads older samples.

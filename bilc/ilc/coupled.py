@@ -13,7 +13,7 @@ from bilc.ilc.coupled_likelihood import coupled_likelihood
 from bilc.ilc.denoise_by_scale import Denoised, denoise
 from bilc.ilc.fit import Model, fit_model
 from bilc.ilc.gibbs import Sampler
-from bilc.ilc.marginalise import band_edges, coupled_modes, near_usual_lensing
+from bilc.ilc.marginalise import band_edges, coupled_modes, expansion_point
 from bilc.ilc.mask_response import geometry_of
 from bilc.ilc.recombine import combine
 from bilc.ilc.samples import GibbsSamples
@@ -49,7 +49,7 @@ def coupled_samples(
     prepared: Calibrated, chains: int, steps: int | None, *, rng: np.random.Generator
 ) -> GibbsSamples:
     model, denoised, diagnostics = build_model(prepared)
-    model = near_usual_lensing(model)
+    model = expansion_point(model)
     sky = coupled_modes(model, denoised, fiducial_spectra())
     sampler = Sampler(sky, rng)
     weights = denoised.combinations.cleaning_weights(model.amounts) @ denoised.combinations.weights

@@ -1,7 +1,8 @@
 """The likelihood of the lowest multipoles: their samples', summed over the residual's power.
 
 The chains hold that power at its best value. At a few others, ln L and its slopes are computed
-outright for the reference spectrum. The samples say how it goes on from there.
+outright for the reference spectrum. The samples say how it goes on from there. The other fitted
+amplitudes are summed over to second order.
 """
 
 import numpy as np
@@ -51,11 +52,9 @@ def coupled_likelihood(
 
     gain = np.linalg.solve(fisher, blend.T).T
     mixture = model.residual_mixture()
-    best, sigma, offset, ends = _residual_range(model, mixture) if mixture.any() else (0, 0, 0, ones)
-    couplings, pulls = other_terms(model, sky, np.where(mixture > 0, best * mixture, model.fit.amplitudes))
-    couplings = couplings[:, measured]
-    fitted = fitted.flattened(ones, couplings @ unblend)
-    drag = pulls @ couplings
+    couplings, pulls = other_terms(model, sky)
+    fitted = fitted.flattened(ones, couplings[:, measured] @ unblend)
+    drag = pulls @ couplings[:, measured]
 
     def estimates(slopes: Reals, residual: Reals, residual_error: Reals) -> Estimates:
         covariance = gain @ blend.T + np.outer(residual_error, residual_error) + power_error**2
@@ -68,6 +67,7 @@ def coupled_likelihood(
         found = fitted.anchored(ones, fitted.shift, 0 * value, (slopes - drag)[None] @ unblend)
         return found.loosened(ones, power_error * ones), estimates(slopes, 0 * ones, 0 * ones)
 
+    best, sigma, offset, ends = _residual_range(model, mixture)
     nodes, residual = ends.mean() + np.ptp(ends) / 2 * _PLACES, model.covariance(mixture)
     exact = [
         _exact(model, sky, measured, rest + (np.exp(node) - offset) * residual) for node in nodes

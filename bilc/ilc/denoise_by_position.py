@@ -112,7 +112,10 @@ def filter_rows(combinations: Combinations, geometry: Geometry) -> FilteredRows:
             )
             rows -= combinations.noise_in_rows(row, geometry.expand(noise), ell)
         # Higher moments of an SED's variation follow the lower ones, so all bright rows serve.
-        if combinations.power[row] > TUNING.template_power and len(templates) < TUNING.most_templates:
+        if (
+            combinations.power[row] > TUNING.template_power
+            and len(templates) < TUNING.most_templates
+        ):
             templates[row] = combinations.template(row, rows[row] if row in passed else None)
             shape = residual_covariance(templates[row], geometry.lmax, combinations.data.fsky)
             residuals[row] = geometry.compress_covariance(shape)

@@ -71,10 +71,10 @@ def coupled_modes(model: Model, denoised: Denoised, spectra: CMBSpectra) -> Coup
     return CoupledModes(reference, precision * np.outer(unit, unit), linear * unit, edges)
 
 
-def near_usual_lensing(model: Model) -> Model:
-    """Where A_lens is hardly measured, it is drawn towards 1, and the other amplitudes follow.
+def expansion_point(model: Model) -> Model:
+    """The point about which the likelihood is expanded, amid where posteriors will lie.
 
-    This only moves the point about which the likelihood is expanded.
+    A poorly measured A_lens is drawn towards 1, r stays a sigma above 0, and the rest follows.
     """
     fit, is_lensing = model.fit, model.among(LENSING) / _LENSING_WIDTH**2
     drawn = Expansion(
@@ -82,7 +82,9 @@ def near_usual_lensing(model: Model) -> Model:
         fit.gradient + is_lensing * (1 - fit.amplitudes),
         fit.information + np.diag(is_lensing),
     )
-    return replace(model, fit=replace(fit, amplitudes=drawn.peak(0 * is_lensing)))
+    return replace(
+        model, fit=replace(fit, amplitudes=drawn.peak(model.among(TENSOR) * model.errors()))
+    )
 
 
 def band_edges(data: HarmonicData) -> Ints:

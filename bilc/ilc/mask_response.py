@@ -50,7 +50,12 @@ class Geometry:
         return data if self.basis is None else data @ self.basis
 
     def compress_covariance(self, covariance: Reals) -> Reals:
-        return covariance if self.basis is None else self.basis @ covariance @ self.basis.T
+        """Single precision is enough for a covariance whose diagonal allows for its rounding."""
+        if self.basis is None:
+            return covariance
+        basis = self.basis.astype(np.float32)
+        half = (basis @ covariance.astype(np.float32) @ basis.T).astype(float) / 2
+        return half + half.T
 
     def scaled(self, covariance: Reals, factor: Reals) -> Reals:
         """The covariance of data once their modes are multiplied by `factor`, a function of l."""

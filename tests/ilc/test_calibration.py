@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.stats import chi2
 
 import bilc
 from bilc.core.seds import cmb_sed, dust_sed, sync_sed
@@ -78,3 +79,19 @@ def test_the_quick_map_is_as_good_as_knowing_the_seds():
     noise = np.array([channel.sky_noise(100, pixel_window(64, 100)) for channel in sky.channels]).T
     ideal = np.linalg.inv((seds / noise[2:, None]) @ seds.T)[:, 0, 0]
     assert np.var(found - truth) < 1.05 * (2 * np.arange(2, 101) + 1) @ ideal / (4 * np.pi)
+
+
+@pytest.mark.slow
+def test_six_bands_on_galaxies_whose_seds_vary_strongly():
+    """Constant weights leave up to a hundred times the CMB's power on these."""
+    pulls = []
+    for seed in range(8, 16):
+        galaxy = {"seed": seed, "index_variation": 3}
+        maps = bilc.simulate_maps(
+            sky="embedded_varying", galaxy=galaxy, r=0.01, seed=seed, nside=32
+        )
+        samples = bilc.clean(maps, chains=2, steps=8, rng=np.random.default_rng(0))
+        found = bilc.r_posterior(samples.likelihood, a_lens=(1, 1)).summary()
+        pulls.append((found.mean - 0.01) / found.sigma)
+    assert abs(np.mean(pulls)) < 3 / np.sqrt(len(pulls))
+    assert np.sum(np.square(pulls)) < chi2.isf(0.003, len(pulls))

@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 import bilc
 from bilc.ilc import paper
 from bilc.ilc.coupled import build_model, prepare
+from bilc.ilc.denoise_by_position import filter_rows
 from bilc.ilc.fit import LAYER, LEAKAGE, LENSING, NOISE, TENSOR
 from bilc.ilc.gibbs import Sampler
 from bilc.ilc.marginalise import CoupledModes
@@ -157,7 +158,8 @@ def test_a_masked_model_has_the_covariance_and_the_posterior_of_its_definition()
     maps = bilc.simulate_maps(instrument="pico21", r=0.05, seed=2, **settings)
     model, denoised, _ = build_model(prepare(maps, 16, False))
     rows = {name: row for name, row in model.residual_rows.items() if name != LAYER}
-    templates = {name: denoised.combinations.template(row)[0] for name, row in rows.items()}
+    filtered = filter_rows(denoised.combinations, model.geometry)
+    templates = {name: filtered.templates[row][0] for name, row in rows.items()}
     defined = defined_terms(maps, 16, model.geometry.basis, templates)
     found = model.terms | {NOISE: model.geometry.noise}
     assert rows and defined.keys() == {TENSOR, LENSING, NOISE, LEAKAGE, *rows}
