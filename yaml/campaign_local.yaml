@@ -16,18 +16,23 @@ cases:
   LiteBIRD 60%, d2s2: {simulation: {sky: d2s2}}
   LiteBIRD 60%, dmsm: {simulation: {sky: dmsm}}
   LiteBIRD 60%, d1s1, r = 0: {simulation: {r: 0}}
-  LiteBIRD, d1s1: {theory: *unmasked}
+  LiteBIRD, d1s1: {realisations: 100, theory: *unmasked}
   LiteBIRD, d2s2: {simulation: {sky: d2s2}, theory: *unmasked}
   LiteBIRD, d1s1, r = 0: {simulation: {r: 0}, theory: *unmasked}
   PICO 21 70%, d1s1:
+    realisations: 100
     simulation: {instrument: pico21, r: 0.002}
     theory: &wide {cobaya_plugins.BayesianILC: {galactic_mask: 0.7}}
   PICO 21 70%, two dusts:
     simulation: &two {instrument: pico21, r: 0.002, sky: embedded_varying, galaxy: {seed: 7, cold_dust: 0.5}}
     theory: *wide
-  PICO 21, d1s1: {simulation: {instrument: pico21, r: 0.001}, theory: *unmasked}
+  PICO 21, d1s1:
+    realisations: 100
+    simulation: {instrument: pico21, r: 0.001}
+    theory: *unmasked
   PICO 21, two dusts: {simulation: {<<: *two, r: 0.001}, theory: *unmasked}
   PICO 6, two dusts:
+    realisations: 100
     simulation: {<<: *two, instrument: pico6, r: 0.01}
     theory: *unmasked
     params: &free {A_lens: {prior: {min: 0, max: 2}}}

@@ -27,6 +27,7 @@ from bilc.support.types import Bools, Ints, Reals
 RESIDUAL, ALIASING = "residual", "aliasing"
 _LEAST_ALIASING = 0.5  # of that computed, in maps that have any
 _LENSING_WIDTH = 0.7
+_FIRST_POOLED = 1  # in the lowest band, the noise at the taper's edges would pass for a foreground
 _PIVOT = 70  # the multipole about which the residual's spectrum may tilt
 
 
@@ -125,7 +126,7 @@ def cell_model(local: LocalData, first: int) -> tuple[CellModel, Report, dict[st
         raise InputError(f"the mask and the filter leave too few modes up to l = {bands[-1].last}")
     excess, covariance = _noise_levels(local, cells, used)
     cells = replace(cells, noise=cells.noise * (1 + excess))
-    mixing = fit_mixing(cells)
+    mixing = fit_mixing(cells, _FIRST_POOLED)
     cleaning = clean_cells(cells, mixing)
 
     lensing = modes.windows @ fiducial_spectra().lensing_bb[: modes.windows.shape[1]]
@@ -172,7 +173,7 @@ def _noise_levels(local: LocalData, cells: Cells, used: Bools) -> tuple[Reals, R
         )
     channels, rows = (
         local.found.channels,
-        fit_mixing(replace(cells, noise=cells.noise * max(floor, 1))).null_rows,
+        fit_mixing(replace(cells, noise=cells.noise * max(floor, 1)), _FIRST_POOLED).null_rows,
     )
     excess, covariance = noise_excess(rows, own.power, own.noise, own.count, is_stated)
     worst = np.abs(np.log(np.maximum(1 + excess, 1e-3))) > np.log(TUNING.largest_noise_error)

@@ -38,14 +38,15 @@ class Mixing:
     brightness: Reals
 
 
-def fit_mixing(cells: Cells) -> Mixing:
+def fit_mixing(cells: Cells, first_band: int = 0) -> Mixing:
+    """From the cells of `first_band` and above."""
     noisiness = np.mean(cells.noise / np.median(cells.noise, axis=0), axis=1)
     if cells.noise.shape[1] == 1:
         return Mixing(np.zeros((1, 0)), np.zeros(0), np.zeros((0, 1)), np.zeros(0), 0 * noisiness)
     brightest = _components(cells, cells.count / noisiness)[0][-2]
     noise = cells.noise @ brightest**2
     brightness = np.maximum(brightest @ cells.power @ brightest - noise, 0.1 * noise)
-    weights = cells.count * brightness / noisiness**2
+    weights = cells.count * brightness / noisiness**2 * (cells.band >= first_band)
     rows, power = _components(cells, weights)
     shares = weights * noisiness
     count = shares.sum() ** 2 / np.sum(shares**2 / cells.count)
