@@ -14,7 +14,11 @@ SMALL_SURVEY = {
     "simulation": {"nside": 64, "sky_lmax": 128},
     "spectra": {"bin_width": 15, "n_bins": 4},
 }
-QUICK_SAMPLER = {"cobaya_plugins.ImportanceSampler": {"seed": 0}}
+QUICK = "cobaya_plugins.ImportanceSampler"
+QUICK_SAMPLER = {QUICK: {"seed": 0}}
+CHAIN_SAMPLER = {
+    "mcmc": {"seed": 0, "Rminus1_stop": 0.01, "learn_every": "100d", "max_tries": 10_000}
+}
 Size = TypeVar("Size")
 
 
@@ -36,6 +40,8 @@ def shortened(run: dict[str, Any]) -> dict[str, Any]:
         if options.get("lmax", 0) > 100:
             short = {"lmax": 100, "chains": 4, "steps": 8, "simulation": SMALL_SURVEY["simulation"]}
         run = overridden(run, {"theory": {"cobaya_plugins.BayesianILC": short}})
+    if "mcmc" not in run["sampler"]:
+        return run | {"sampler": {QUICK: {"seed": 0, "effective_samples": 300}}}
     steps = 1 if "camb" in run["theory"] else 300
     chain = {"max_samples": steps, "burn_in": 0, "measure_speeds": False, "seed": 0}
     return overridden(run, {"sampler": {"mcmc": chain}})
@@ -52,7 +58,7 @@ def write_run_files(folder: Path, short: bool = SMALL) -> None:
     for path in [*ROOT.glob("yaml/*.yaml"), *ROOT.glob("benchmarks/*.yaml")]:
         run = read_yaml(path)
         if "sampler" in run:
-            run = overridden(run, {"sampler": {"mcmc": {"seed": 0}}})
+            run = overridden(run, {"sampler": {name: {"seed": 0} for name in run["sampler"]}})
         write_yaml(folder / path.relative_to(ROOT), shortened(run) if short else run)
 
 

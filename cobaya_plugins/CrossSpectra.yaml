@@ -1,4 +1,4 @@
-# CMB, dust and synchrotron fitted to multi-frequency BB spectra. See docs/cross-spectra.md.
+# The CMB and the foregrounds fitted to multi-frequency BB spectra. See docs/cross-spectra.md.
 
 # Give one of these three: a SACC or .dataset file, an observation file, or a simulation.
 data:
@@ -10,8 +10,14 @@ simulation:
 form:
 noise:
 fiducial:
-# Allow for spectral indices that vary over the sky. Without this, they can bias r by 2 sigma.
+# The components; docs/foregrounds.md has more, and says how to add your own.
+foregrounds: [dust, sync]
+# Allow for SEDs that vary over the sky. Without this, they can bias r by many sigma.
 moments: true
+# With moments, marginalise whatever such variation adds. False samples B and gamma instead.
+departures: true
+# Fit the EE spectra too.
+fit_ee: false
 # Marginalise each band's gain, centre, beam, angle and stated noise. The default is true, except
 # for a .dataset file. Errors for all channels can stand here, e.g. {gain_error: 0.005}.
 calibration:
@@ -22,6 +28,8 @@ bands:
 lmin:
 lmax:
 
+# For maps and simulations: keep only this share of the sky, where the Galaxy is faintest.
+galactic_mask:
 # For maps and simulations: weights, bins and covariance, e.g. {weights: hits, n_bins: 20}.
 spectra:
 # With `observation`: the output of `bilc template`, as {map: FILE.fits, spectrum: FILE.txt}.

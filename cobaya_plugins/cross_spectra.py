@@ -6,23 +6,33 @@ from typing import Any
 
 from cobaya import mpi
 from cobaya.typing import empty_dict
-from pydantic import TypeAdapter
 
 from bilc.core.cmb import fiducial_spectra
-from bilc.core.components import FIDUCIAL
+from bilc.core.foregrounds import components_of
 from bilc.inference.fit import Problem, starting_ranges
+from bilc.parametric.e_modes import ee_parameters
 from bilc.parametric.goodness import require_good_fit
 from bilc.parametric.likelihood import GaussianLikelihood
-from bilc.parametric.priors import gentle_problem
+from bilc.parametric.priors import gentle_problem, model_parameters
 from bilc.runs.parametric import build_likelihood, default_parameters
 from bilc.runs.run_file import own_options
 from bilc.runs.spectra_settings import CrossSpectraSettings
 from bilc.support.errors import InputError
+from bilc.support.settings import Settings, parse
 from cobaya_plugins.base import BModeLikelihood, Checked, user_input
 
 
+class _Model(Settings):
+    """The options that decide which parameters there are."""
+
+    foregrounds: tuple[str, ...]
+    moments: bool
+    departures: bool
+    fit_ee: bool
+
+
 class CrossSpectra(Checked, BModeLikelihood):
-    """CMB, dust and synchrotron fitted to the BB spectra of all pairs of channels.
+    """The CMB and the foregrounds fitted to the BB spectra of all pairs of channels.
 
     The spectra come from a SACC file, from maps or from a simulation, and may include a lensing
     template as one more channel.
@@ -43,8 +53,12 @@ class CrossSpectra(Checked, BModeLikelihood):
         if given.get("delensing") == {}:
             raise InputError("cobaya drops an empty delensing block; give its instrument")
         checked = super().get_modified_defaults(defaults, input_options)
-        moments = TypeAdapter(bool).validate_python(given.get("moments", defaults["moments"]))
-        return {**checked, "params": default_parameters(moments)}
+        model = parse(_Model, {name: (defaults | given)[name] for name in _Model.model_fields}, "")
+        found = model_parameters(components_of(model.foregrounds), model.moments, model.departures)
+        return {
+            **checked,
+            "params": default_parameters(found | ee_parameters(found) if model.fit_ee else found),
+        }
 
     def initialize(self) -> None:
         self._likelihood, self._checked = self.loaded(), False
@@ -74,7 +88,7 @@ class CrossSpectra(Checked, BModeLikelihood):
         prior, parameters = self.provider.model.prior, self.provider.model.parameterization
         given = dict(zip(prior.params, prior.pdf))
         priors = {name: given[name] for name in self._likelihood.defaults if name in given}
-        fixed = FIDUCIAL | parameters.constant_params()
+        fixed = self._likelihood.defaults | parameters.constant_params()
         return Problem(self._likelihood, fiducial_spectra(), priors, fixed)
 
     def _tested_problem(self) -> Problem:

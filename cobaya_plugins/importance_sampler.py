@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from cobaya import mpi
 from cobaya.collection import SampleCollection
 from cobaya.sampler import Sampler
@@ -14,13 +15,18 @@ from bilc.support.types import Reals
 from cobaya_plugins.base import user_input
 from cobaya_plugins.cross_spectra import CrossSpectra
 
+_MOST_TRIES = 10_000
+
 
 class _Options(Settings):
     effective_samples: PositiveInt
 
 
 class ImportanceSampler(Sampler):
-    """Draws from the posterior of CrossSpectra alone, and weights by that of the whole run."""
+    """Draws from the posterior of CrossSpectra alone, and weights by that of the whole run.
+
+    Where the weights fail, it goes on with an ensemble of Markov chains.
+    """
 
     file_base_name = "ImportanceSampler"
     effective_samples: int
@@ -34,23 +40,29 @@ class ImportanceSampler(Sampler):
             if self.output.is_resuming():
                 raise InputError("its samples are complete, so there is nothing to resume")
             self._problem = found[0].problem()
-            if others := [
-                name for name in self.model.prior.params if name not in self._problem.names
-            ]:
-                raise InputError(f"it cannot vary {', '.join(others)}; use mcmc")
         self._size = -(-options.effective_samples // mpi.size())
         self.collection = SampleCollection(self.model, self.output, name=str(1 + mpi.rank()))
 
     def run(self) -> None:
-        order = [self._problem.names.index(name) for name in self.model.prior.params]
+        prior = self.model.prior
+        others = {n: pdf for n, pdf in zip(prior.params, prior.pdf) if n not in self._problem.names}
+        order = [[*self._problem.names, *others].index(name) for name in prior.params]
 
         def evaluate(point: Reals) -> tuple[float, Any]:
             result = self.model.logposterior(point[order])
             return result.logpost, result
 
+        def possible_point() -> Reals:
+            """From the priors, since the usual start lies at the best fit of the spectra."""
+            for point in prior.sample(_MOST_TRIES, ignore_external=True, random_state=rng):
+                if np.isfinite(self.model.logpost(point)):
+                    return point[np.argsort(order)]
+            raise InputError("the run's priors and likelihoods allow next to no point")
+
+        rng = self.random_state
         with user_input("ImportanceSampler"):
             points, weights, results = reweighted_samples(
-                self._problem, evaluate, self._size, rng=self.random_state
+                self._problem, list(others.values()), evaluate, possible_point, self._size, rng=rng
             )
         for point, weight, result in zip(points[:, order], weights, results):
             self.collection.add(point, logpost=result, weight=weight)

@@ -22,8 +22,6 @@ likelihood:
 params:
   r: {prior: {min: 0, max: 0.5}, latex: r}
   A_lens: {prior: {min: 0, max: 2}, latex: 'A_\mathrm{lens}'}
-sampler:   # cobaya_plugins.ImportanceSampler, in place of mcmc, takes seconds
-  mcmc:
-    Rminus1_stop: 0.02
-    max_tries: 10000
+sampler:   # mcmc works too, and takes longer
+  cobaya_plugins.ImportanceSampler:
 output: chains/joint

@@ -18,7 +18,6 @@ likelihood:
       splits: 4
     delensing:
       instrument: so_lat_goal
-    moments: true
 params:
   r: {prior: {min: -0.1, max: 0.1}, latex: r}
   A_lens: 1
@@ -26,9 +25,6 @@ params:
   alpha_dust: {prior: {min: -0.5, max: 0.5}}
   A_sync: {prior: {min: 0, max: 4}}
   alpha_sync: {prior: {min: -2, max: 0}}
-sampler:   # cobaya_plugins.ImportanceSampler, in place of mcmc, takes seconds
-  mcmc:
-    Rminus1_stop: 0.02
-    learn_every: 100d
-    max_tries: 10000
+sampler:   # mcmc works too, and takes longer
+  cobaya_plugins.ImportanceSampler:
 output: chains/so_delensed

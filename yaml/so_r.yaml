@@ -1,5 +1,5 @@
 # Simulates the Simons Observatory's small-aperture telescopes, estimates purified cross-spectra
-# and samples r with the foregrounds. Priors follow Wolz et al. 2024, but B_dust may be negative.
+# and samples r with the foregrounds. Priors follow Wolz et al. 2024.
 #     cobaya-run yaml/so_r.yaml
 #     bilc plot chains/so_r
 theory:
@@ -16,7 +16,6 @@ likelihood:
       nside: 512
       sky_lmax: 512
       splits: 4
-    moments: true
 params:
   r: {prior: {min: -0.1, max: 0.1}, latex: r}
   A_lens: {prior: {min: 0, max: 2}, latex: 'A_\mathrm{lens}'}
@@ -24,9 +23,6 @@ params:
   alpha_dust: {prior: {min: -0.5, max: 0.5}}
   A_sync: {prior: {min: 0, max: 4}}
   alpha_sync: {prior: {min: -2, max: 0}}
-sampler:   # cobaya_plugins.ImportanceSampler, in place of mcmc, takes seconds
-  mcmc:
-    Rminus1_stop: 0.02
-    learn_every: 100d
-    max_tries: 10000
+sampler:   # mcmc works too, and takes longer
+  cobaya_plugins.ImportanceSampler:
 output: chains/so_r

@@ -3,7 +3,6 @@
 import numpy as np
 
 from bilc.campaign.outcome import Outcome
-from bilc.core.components import COMPONENTS
 from bilc.core.instrument import Kind
 from bilc.inference.fit import Problem
 from bilc.inference.importance import WeightedSamples, sample_posterior
@@ -42,7 +41,7 @@ def realise(run: Run, settings: CrossSpectraSettings, first: bool) -> Outcome:
     problem = run_problem(run, likelihood, settings.check_fit)
     samples = sample_posterior(problem, rng=simulation.streams("posterior"))
     extras = {"chi2": float(samples.chi2.min()), "n_data": float(likelihood.data.values.size)}
-    averaged = ("A_lens", *(one.amplitude for one in COMPONENTS))
+    averaged = ("A_lens", *(one.amplitude for one in likelihood.model.components))
     extras |= {name: samples.mean(name) for name in averaged if name in samples.names}
     arrays = _for_figures(settings, problem, samples) if first else {}
     return Outcome(simulation.settings.r, samples.summary(), extras=extras, arrays=arrays)
@@ -52,7 +51,15 @@ def _for_figures(
     settings: CrossSpectraSettings, problem: Problem, samples: WeightedSamples
 ) -> dict[str, Array]:
     """The posterior, the maps, and keys shared by cases that differ in one respect only."""
-    model = (settings.form, settings.moments, settings.bands, settings.lmin, settings.lmax)
+    model = (
+        settings.form,
+        settings.moments,
+        settings.departures,
+        settings.foregrounds,
+        settings.bands,
+        settings.lmin,
+        settings.lmax,
+    )
     priors = dict(zip(problem.names, zip(problem.centres.tolist(), problem.widths.tolist())))
     common = (settings.simulation, model, priors, problem.fixed)
     weights = settings.estimation.weights

@@ -102,12 +102,17 @@ def parser() -> argparse.ArgumentParser:
     added.add_argument("settings_file", type=Path, help="the maps, tracers and cuts")
     output(added, "output/template.fits", "FITS map")
 
-    added = command("forecast", "give the Fisher error on r of an instrument")
+    added = command("forecast", "give the error on r that an instrument can expect")
     added.add_argument("instrument", help="a preset or an instrument table")
-    added.add_argument("--fsky", type=float, default=0.1, help="default: 0.1")
+    added.add_argument("--fsky", type=float, help="default: 0.1, without a mask or a hit map")
+    added.add_argument("--mask", help="a FITS mask")
+    added.add_argument("--hits", help="a FITS hit map, so_sat or satellite")
+    added.add_argument("--route", choices=("parametric", "blind"), default="parametric")
+    added.add_argument("--foregrounds", nargs="+", default=argparse.SUPPRESS, metavar="NAME")
     added.add_argument("--r", type=float, default=0.0, help="default: 0")
     added.add_argument("--residual-lensing", type=float, default=1.0, help="default: 1")
-    added.add_argument("--moments", action=argparse.BooleanOptionalAction, default=True)
+    for name in ("moments", "calibration"):
+        added.add_argument(f"--{name}", action=argparse.BooleanOptionalAction, default=True)
     return top
 
 

@@ -1,30 +1,26 @@
 """`bilc forecast`."""
 
-from bilc.runs.parametric import forecast
+from functools import partial
+from typing import Any
 
-_WIDE_SURVEY = 0.4  # the sky fraction from which the lowest multipoles can be measured
+from bilc.runs.forecast import forecast
+
+_PATCH = 0.1
 
 
-def forecast_command(
-    instrument: str, *, fsky: float, r: float, residual_lensing: float, moments: bool
-) -> str:
-    lines = [
-        f"{instrument}: fsky {fsky:g}, r {r:g}, residual lensing {residual_lensing:g}, "
-        f"{'with' if moments else 'without'} moments"
-    ]
-    for reionisation in (False, True)[: 1 + (fsky >= _WIDE_SURVEY)]:
-        free, fixed = (
-            forecast(
-                instrument,
-                fsky=fsky,
-                r=r,
-                residual_lensing=residual_lensing,
-                moments=moments,
-                free_lensing=free_lensing,
-                reionisation=reionisation,
-            )
-            for free_lensing in (True, False)
-        )
-        span = f"l = {2 if reionisation else 32}-301"
-        lines.append(f"{span}: sigma(r) = {free:.2g} with A_lens free, {fixed:.2g} with it fixed")
-    return "\n".join(lines)
+def forecast_command(instrument: str, *, fsky: float | None, **options: Any) -> str:
+    """`options` are those of `forecast`."""
+    footprint = [f"{name} {options[name]}" for name in ("mask", "hits") if options.get(name)]
+    fsky = _PATCH if fsky is None and not footprint else fsky
+    sigma = partial(forecast, instrument, fsky=fsky, **options)
+    title = (
+        f"{instrument}: {', '.join(footprint or [f'fsky {fsky:g}'])}, r {options['r']:g}, "
+        f"residual lensing {options['residual_lensing']:g}"
+    )
+    fixed = sigma(free_lensing=False)
+    if options.get("route") == "blind":
+        return f"{title}, blind\nl <= 200: sigma(r) = {fixed:.2g} with A_lens fixed"
+    return (
+        f"{title}, {'with' if options['moments'] else 'without'} moments\n"
+        f"l = 32-301: sigma(r) = {sigma():.2g} with A_lens free, {fixed:.2g} with it fixed"
+    )

@@ -36,7 +36,7 @@ def plot_command(source: Path, output: Path | None, pdf: bool, force: bool = Fal
             folders.append(source.parent)
             source = _prefix_of(source)
         folder = output or source.with_name(f"{source.name}_plots")
-        names = figure_names(*_FIGURES[1:])
+        names = [*figure_names(*_FIGURES[1:], "cmb"), "cmb.fits"]
         draw = partial(_plot_chain, source, run_folders(source) or tuple(folders))
     with staged(folder, names, force=force) as new:
         words = draw(new)

@@ -96,7 +96,8 @@ def filter_rows(combinations: Combinations, geometry: Geometry) -> FilteredRows:
     whitened = combinations.whitened[:, 1, modes]
     for row in range(combinations.n_null):
         rows -= combinations.noise_in_rows(row, whitened[row], ell)
-    passed, templates = {}, {}
+    passed = {}
+    templates: dict[int, Reals] = {}
     residuals: dict[int, Reals] = {}
     isotropic = geometry.sky_covariance(
         np.maximum(np.arange(ell[-1] + 1.0), 1) ** TUNING.foreground_slope

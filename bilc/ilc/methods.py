@@ -1,9 +1,7 @@
 """The methods of the blind route, each from maps to Gibbs samples and their likelihood."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from importlib import import_module
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -25,6 +23,7 @@ from bilc.sphere.grid import nside_of
 from bilc.sphere.masks import unmasked
 from bilc.sphere.resolution import regrade
 from bilc.support.errors import InputError, UntrustworthyError
+from bilc.support.imports import imported
 from bilc.support.limits import MAX_ILC_LMAX, MAX_SAMPLES
 from bilc.support.settings import Settings, parse
 from bilc.support.types import Reals
@@ -80,7 +79,7 @@ def clean(
     lengths = {name: value for name, value in (("chains", chains), ("steps", steps)) if value}
     parse(MethodSettings, {"lmax": lmax, "method": method, **lengths}, "clean")
     if ":" in method:
-        maps, method = _imported(method)(maps, lmax), "precleaned"
+        maps, method = imported(method, "method")(maps, lmax), "precleaned"
         if not isinstance(maps, Maps):
             raise InputError(
                 f"a component separation must return bilc.Maps, not {type(maps).__name__}"
@@ -97,14 +96,6 @@ def clean(
     # These matrices are too small to gain from threads, which stall badly on a busy machine.
     with threadpool_limits(1), suspecting_aliasing(maps, lmax):
         return bayesian_ilc(maps.held(), lmax, calibration, rng=rng, **lengths)
-
-
-def _imported(method: str) -> Callable[..., Any]:
-    module, _, name = method.partition(":")
-    try:
-        return getattr(import_module(module), name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"method {method!r} cannot be imported: {error}") from error
 
 
 def require_limits(maps: Maps, lmax: int) -> None:

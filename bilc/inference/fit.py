@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from bilc.core.cmb import BModeSpectra, require_reach
+from bilc.core.components import Parameter
 from bilc.support.errors import InputError, naming
 from bilc.support.types import Reals
 
@@ -24,6 +25,10 @@ class Residuals(Protocol):
     ----------
     defaults
         Its parameters, r and A_lens among them, and where their fits start.
+    parameters
+        The foregrounds' among them, with the priors that a run has by default.
+    cmb
+        What r and A_lens multiply in the fits that bilc makes on its own account.
     funnels
         Slopes, each with the amplitude whose error changes by decades over the slope's prior.
     is_quadratic
@@ -33,6 +38,8 @@ class Residuals(Protocol):
     source: str
     lmax: int
     defaults: dict[str, float]
+    parameters: dict[str, Parameter]
+    cmb: BModeSpectra
     funnels: dict[str, str]
     is_quadratic: bool
 
@@ -102,6 +109,12 @@ class Problem:
 
     def log_prior(self, points: Reals) -> Reals:
         return np.sum([prior.logpdf(x) for prior, x in zip(self.priors.values(), points.T)], axis=0)
+
+    def log_posterior(self, points: Reals) -> Reals:
+        values = self.log_prior(points)
+        if (inside := np.isfinite(values)).any():
+            values[inside] -= np.sum(self.residuals(points[inside]) ** 2, axis=1) / 2
+        return np.nan_to_num(values, nan=-np.inf, neginf=-np.inf)
 
     def steps(self, point: Reals) -> Reals:
         """Small steps for derivatives, towards the middle of each prior."""

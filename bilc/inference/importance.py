@@ -9,13 +9,12 @@ from bilc.inference.ensemble import WALKERS, walk
 from bilc.inference.fit import Problem
 from bilc.inference.posterior import Posterior
 from bilc.inference.proposal import build_proposal
-from bilc.support.errors import InputError, UntrustworthyError
+from bilc.support.errors import InputError
 from bilc.support.types import Reals
 
 _KERNEL = 0.5  # of the posterior's width
 _BATCH = 500
-_LEAST_EFFICIENCY = 0.02
-_CHAIN_EXCESS = 5  # samples of the chains for one independent one
+_LEAST_EFFICIENCY = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +50,7 @@ def _sample(problem: Problem, rng: np.random.Generator, effective_size: int) -> 
     chunks: list[tuple[Reals, ...]] = []
     waiting: Reals = np.empty((0, len(problem.names)))
     log_ratios: Reals = np.empty(0)
-    for _ in range(max(int(effective_size / _LEAST_EFFICIENCY / _BATCH), 40)):
+    for _ in range(max(int(effective_size / _LEAST_EFFICIENCY / _BATCH), 20)):
         if len(waiting) < _BATCH:
             waiting, log_ratios = proposal.draw(problem.bounds, rng)
         if not len(waiting):
@@ -66,15 +65,20 @@ def _sample(problem: Problem, rng: np.random.Generator, effective_size: int) -> 
         weights = softmax(log_weights)
         if weights @ weights < 1 / effective_size:
             return result(points, weights, chi2, pulls)
-    if not chunks or np.isfinite(log_weights).sum() < 4 * WALKERS:
-        raise UntrustworthyError(
-            "the posterior is too far from Gaussian for importance sampling, as when the best fit "
-            "lies well outside a prior; sample it with cobaya's mcmc"
-        )
     # A few draws hold all the weight. Chains that start from the best ones find what they missed.
-    chosen = np.argsort(log_weights + rng.gumbel(size=log_weights.size))[-WALKERS:]
-    points = walk(problem, points[rng.permutation(chosen)], _CHAIN_EXCESS * effective_size, rng)
+    if chunks and np.isfinite(log_weights).sum() > WALKERS:
+        start = best_draws(points, log_weights, rng)
+    else:
+        best = problem.best_fit()
+        start = best + 1e3 * problem.steps(best) * rng.random((WALKERS, best.size))
+    points = walk(problem.log_posterior, start, effective_size, rng)
     return result(points, np.full(len(points), 1 / len(points)), *evaluated(points))
+
+
+def best_draws(points: Reals, log_weights: Reals, rng: np.random.Generator) -> Reals:
+    """`WALKERS` of the points, each at most once, chosen by their weights."""
+    chosen = np.argsort(log_weights + rng.gumbel(size=log_weights.size))[-WALKERS:]
+    return points[rng.permutation(chosen)]
 
 
 def _kernels(

@@ -7,7 +7,6 @@ import scipy.linalg
 from scipy.special import chdtrc
 
 from bilc.calibration.nulls import RESIDUAL, NullTest
-from bilc.core.components import COMPONENTS
 from bilc.inference.fit import Problem
 from bilc.parametric.likelihood import GaussianLikelihood
 from bilc.parametric.marginal import Loosened
@@ -36,16 +35,17 @@ class Goodness:
 def goodness_of_fit(likelihood: GaussianLikelihood, problem: Problem) -> Goodness:
     """For the priors and the fixed values of `problem`, whose likelihood is `likelihood`."""
     gaussian = likelihood.quadratic()
-    start = {**likelihood.defaults, **(likelihood.marginal.sky if likelihood.marginal else {})}
+    start = {**likelihood.defaults, **likelihood.fiducial.sky}
     best = replace(problem, likelihood=gaussian).best_fit(start) if problem.priors else np.zeros(0)
-    point = {**problem.fixed, **dict(zip(problem.names, best.tolist()))}
+    point = {**likelihood.defaults, **problem.fixed, **dict(zip(problem.names, best.tolist()))}
     cmb_bb = problem.cmb.bb(point["r"], point["A_lens"], likelihood.lmax)[None]
     with likelihood.threads():
-        loosened = Loosened.along(_stray_directions(gaussian, point, cmb_bb))
         forms = [one.residuals(point, cmb_bb) for one in {gaussian, likelihood}]
+        stray = _stray_directions(gaussian, point, cmb_bb)
+        loosened = Loosened.along(np.pad(stray, ((0, 0), (0, forms[0].size - stray.shape[1]))))
     # Hamimeche and Lewis's form is the better one, wherever the model's spectra are possible.
     chi2 = np.nanmin([np.sum(loosened(one) ** 2) for one in forms])
-    return Goodness(point, float(chi2), likelihood.data.values.size)
+    return Goodness(point, float(chi2), forms[0].size)
 
 
 def _stray_directions(
@@ -54,7 +54,7 @@ def _stray_directions(
     """What a change of one component's power in one bin does to the whitened residuals."""
     data, whole = likelihood.data, likelihood.bandpowers(point, cmb_bb)
     changes = []
-    for one in COMPONENTS:
+    for one in likelihood.model.components:
         own = whole - likelihood.bandpowers(point | {one.amplitude: 0.0}, cmb_bb)
         changes += list(_STRAY_POWER * own * np.eye(data.ell.size)[:, None])
     slopes = likelihood.misfit(data.values - np.array(changes))

@@ -8,7 +8,7 @@ import scipy.linalg
 from bilc.calibration.measure import NOISE_ERROR, Calibration, beam_slopes
 from bilc.calibration.report import Report
 from bilc.core.bandpowers import Bandpowers
-from bilc.core.components import COMPONENTS, FIDUCIAL, BandResponse, Values
+from bilc.core.components import BandResponse, Values, default_sky
 from bilc.parametric.model import BandpowerModel
 from bilc.support.types import Reals
 
@@ -31,14 +31,15 @@ class InstrumentModel:
         root = scipy.linalg.block_diag(calibration.root, others)
         self._root = root[:, root.any(axis=0)].T
         self._mean = np.pad(calibration.mean, (0, len(others)))
-        self.size = len(self._root)
+        self.components, self.size = sky.components, len(self._root)
         self._beam_slopes = beam_slopes(channels, data.ell).T
         self._noise = stated[data.sides[0]] * np.equal(*data.sides)[:, None]
+        usual = default_sky(sky.components)
 
         def log_seds(shift: float) -> Reals:
             moved = [replace(one, band=one.band and one.band.shifted(shift)) for one in channels]
             return np.log(
-                [np.abs(BandResponse(one, moved)(FIDUCIAL)[0]) + 1e-300 for one in COMPONENTS]
+                [np.abs(BandResponse(one, moved)(usual)[0]) + 1e-300 for one in sky.components]
             )
 
         self._sed_slopes = (log_seds(_STEP) - log_seds(-_STEP)) / (2 * _STEP)

@@ -1,7 +1,10 @@
 """The Gaussian and Hamimeche-Lewis likelihoods of multi-frequency bandpowers."""
 
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.linalg import blas, lapack
@@ -10,13 +13,20 @@ from threadpoolctl import ThreadpoolController
 from bilc.calibration.measure import calibrate, from_priors
 from bilc.calibration.report import Report
 from bilc.core.bandpowers import Bandpowers, b_fields
-from bilc.core.components import COMPONENTS, FIDUCIAL, Values, foreground_parameters
+from bilc.core.cmb import BModeSpectra, fiducial_spectra
+from bilc.core.components import Values, default_sky
+from bilc.core.foregrounds import DEFAULT_FOREGROUNDS, components_of
+from bilc.parametric.fiducial import Fiducial, departures_about
 from bilc.parametric.instrument import InstrumentModel
 from bilc.parametric.marginal import Marginal, marginalise
 from bilc.parametric.model import BandpowerModel
+from bilc.parametric.priors import gentle_problem, model_parameters
 from bilc.support.errors import InputError, naming
 from bilc.support.types import Reals
 
+_MOST_SHARP_FITS = 3
+_FIRST_BLUR, _FADING = 0.01, 0.05
+_SLIGHT_BLUR = 0.99  # of a bandpower's whole error; it ends once no other is over seven times less
 _LARGE = 3000  # bandpowers
 _WITHOUT_E = "There is no EE or EB, so the angles are taken to be exact, and units go untested."
 
@@ -27,45 +37,135 @@ class GaussianLikelihood:
     Parameters
     ----------
     moments
-        Allow for spectral indices that vary over the sky.
+        Allow for SEDs that vary over the sky.
     calibration
         Correct and marginalise the instrument's errors. False takes it to be as stated.
     check
         Raise `UntrustworthyError` if the E modes show more than such errors.
+    foregrounds
+        The names of the components, as in a run file.
+    departures
+        With `moments`, marginalise all that the foregrounds may have beyond the model. False
+        leaves only the expansion in the spectral indices, with its parameters B and gamma.
+    cmb
+        The spectra that r and A_lens multiply in the likelihood's own fits, if not the fiducial BB.
+    covariance
+        In place of that of `data`, a function from the sky that fits to its covariance.
+
+    Attributes
+    ----------
+    fiducial
+        The best fit under gentle priors, if the departures or the calibration needed one.
     """
 
     is_quadratic = True  # in the model's bandpowers
 
     def __init__(
-        self, data: Bandpowers, moments: bool = True, calibration: bool = True, check: bool = True
+        self,
+        data: Bandpowers,
+        moments: bool = True,
+        calibration: bool = True,
+        check: bool = True,
+        *,
+        foregrounds: Sequence[str] = DEFAULT_FOREGROUNDS,
+        departures: bool = True,
+        cmb: BModeSpectra | None = None,
+        covariance: Callable[[Fiducial], Reals] | None = None,
     ) -> None:
         self.data, self.source, self.lmax = data, data.source, data.lmax
-        names = ("r", "A_lens", *foreground_parameters(moments))
-        self.defaults = {name: FIDUCIAL[name] for name in names}
-        self.funnels = {one.moments[1]: one.moments[0] for one in COMPONENTS if moments}
+        components, self.cmb = components_of(foregrounds), cmb or fiducial_spectra()
+        self.options: dict[str, Any] = {"foregrounds": foregrounds, "departures": departures}
+        self.parameters = model_parameters(components, moments, departures)
+        usual = default_sky(components)
+        self.defaults = {name: usual[name] for name in ("r", "A_lens", *self.parameters)}
+        self.funnels = {
+            slope: size
+            for size, slope in (one.moments for one in components)
+            if size in self.parameters
+        }
+        self._held = {name: one.default for name, one in self.parameters.items() if not one.prior}
+        self.fiducial = Fiducial(self.defaults, components)
         self.marginal: Marginal | None = None
         self.report = Report(notes=data.notes)
         with self.threads():
-            self.model = BandpowerModel(data, moments)
-            self._whitener = self._whitening()
-            if calibration:
-                self._calibrate(check)
+            self.model = BandpowerModel(data, moments, components)
+            if covariance is None:  # before the departures can hide a fault
+                _require_symmetric(data)
+                self._whitener = _inverse_cholesky(data, np.array(data.covariance, float))
+            instrument = self._instrument(check) if calibration else None
+            if moments and departures:
+                self._fit_departures(instrument, covariance)
+            elif instrument:
+                self._fit(instrument)
+        if self.marginal:
+            self.report = self.marginal.report.with_notes(*data.notes)
 
-    def _whitening(self) -> Reals:
-        return _inverse_cholesky(self.data)
-
-    def _calibrate(self, check: bool) -> None:
+    def _instrument(self, check: bool) -> InstrumentModel | None:
         data = self.data
         found = from_priors(data.channels, _WITHOUT_E)
         if data.with_e:
             with naming(data.source):
                 found = calibrate(data.with_e, data.channels, check=check)
-        self.data = data.turned_back(found.angles[0])
-        instrument, report = InstrumentModel(data, self.model, found), found.report()
-        if instrument.size:
-            self.marginal = marginalise(self, instrument, self.misfit)
-            report = self.marginal.report
-        self.report = report.with_notes(*data.notes)
+        self.data, self.report = (
+            data.turned_back(found.angles[0]),
+            found.report().with_notes(*data.notes),
+        )
+        instrument = InstrumentModel(data, self.model, found)
+        return instrument if instrument.size else None
+
+    def _fit(self, instrument: InstrumentModel | None) -> None:
+        """Set `fiducial` and `marginal`, starting from their last values."""
+        start, last, self.marginal = self.fiducial.sky, self.marginal, None
+        if instrument:
+            self.marginal = marginalise(
+                self, instrument, self.misfit, start, last.z if last else None
+            )
+            sky = self.marginal.sky
+        else:
+            problem = gentle_problem(self)
+            sky = self.defaults | dict(zip(problem.names, problem.best_fit(start).tolist()))
+        self.fiducial = Fiducial(sky, self.model.components, self.marginal)
+
+    def _fit_departures(
+        self, instrument: InstrumentModel | None, covariance: Callable[[Fiducial], Reals] | None
+    ) -> None:
+        """Their priors follow the sky that fits, and that the priors, so both are repeated.
+
+        A bright foreground needs its SED to parts in 1e5, which a fit finds only from nearby. So
+        the first fits allow every bandpower an error of its own, which then fades.
+        """
+        data, departures = self.data, departures_about(self.fiducial, self.data)
+        autos = np.abs(data.values[np.equal(*data.sides)])
+        blur, stated = (
+            _FIRST_BLUR * np.sqrt(autos[data.sides].prod(axis=0)).ravel(),
+            data.covariance,
+        )
+        sharp = 0
+        while True:
+            if covariance and (stated is None or not (blur.any() or sharp)):
+                stated = covariance(self.fiducial)
+            assert stated is not None
+            whole = departures.added_to(stated)
+            whole[np.diag_indices_from(whole)] += blur**2
+            self._whitener = _inverse_cholesky(data, whole)
+            self._fit(instrument)
+            sky = self.fiducial.sky
+            model = self.bandpowers(sky, self.cmb.bb(sky["r"], sky["A_lens"], self.lmax)[None])
+            fitted = departures.fitted(self.misfit(model)[0] @ self._whitener)
+            self.fiducial = replace(self.fiducial, departed=(departures, fitted))
+            sharp += not blur.any()
+            # From now on the modes stay, or they would follow the fit along its degeneracies.
+            kept = departures if sharp else None
+            previous, departures = departures, departures_about(self.fiducial, data, kept)
+            if sharp == _MOST_SHARP_FITS or (sharp and departures.is_like(previous)):
+                break
+            blur *= _FADING * (np.max(blur * self._whitener.diagonal()) > _SLIGHT_BLUR)
+
+    def best_sky(self) -> Fiducial:
+        """`fiducial`, which is fitted now if nothing has needed it before."""
+        if self.fiducial.sky is self.defaults:
+            self._fit(None)
+        return self.fiducial
 
     def quadratic(self) -> "GaussianLikelihood":
         """The Gaussian form of this likelihood."""
@@ -81,7 +181,7 @@ class GaussianLikelihood:
     def chi2(self, parameters: Values, cmb_bb: Reals) -> float:
         """-2 ln L at one point. `cmb_bb` is the CMB's C_l, which already holds r and A_lens."""
         with self.threads():
-            (residual,) = self.residuals(parameters, cmb_bb[None])
+            (residual,) = self.residuals(self._held | dict(parameters), cmb_bb[None])
         chi2 = float(residual @ residual)
         return chi2 if chi2 < np.inf else np.inf
 
@@ -116,7 +216,7 @@ class HamimecheLewisLikelihood(GaussianLikelihood):
     is_quadratic = False
 
     def __init__(
-        self, data: Bandpowers, noise: Reals, fiducial: Reals, *options: bool, **named: bool
+        self, data: Bandpowers, noise: Reals, fiducial: Reals, *options: bool, **named: Any
     ) -> None:
         self._gaussian = GaussianLikelihood(data, *options, **named)
         vars(self).update(vars(self._gaussian))
@@ -162,7 +262,7 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _inverse_cholesky(data: Bandpowers) -> Reals:
+def _require_symmetric(data: Bandpowers) -> None:
     covariance = data.covariance
     if covariance is None:
         raise InputError(f"{data.source}: there is no covariance")
@@ -174,7 +274,12 @@ def _inverse_cholesky(data: Bandpowers) -> Reals:
         asymmetry = covariance[rows, start:] - covariance[start:, rows].T
         if np.any(asymmetry**2 > 1e-8 * np.abs(np.outer(variance[rows], variance[start:]))):
             raise InputError(f"{data.source}: the covariance is not symmetric")
-    factor, failed_at = lapack.dpotrf(np.asarray(covariance, float).T, lower=True)
+
+
+def _inverse_cholesky(data: Bandpowers, covariance: Reals) -> Reals:
+    """`covariance` is overwritten."""
+    variance = covariance.diagonal().copy()
+    factor, failed_at = lapack.dpotrf(covariance.T, lower=True, overwrite_a=True)
     # A singular matrix can pass the factorisation by rounding alone.
     redundant = np.flatnonzero(np.diag(factor) ** 2 < 1e-13 * variance)
     if failed_at or redundant.size:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bilc.calibration.report import Report
-from bilc.core.components import COMPONENTS, FIDUCIAL, Values
+from bilc.core.components import Values
 from bilc.inference.fit import Residuals
 from bilc.parametric.instrument import InstrumentModel
 from bilc.parametric.priors import gentle_problem
@@ -62,7 +62,7 @@ class Marginal:
         return self.loosened(misfit(self.instrument(values, cmb_bb, z)) - z @ self.slopes)
 
     def z_at(self, values: Values, count: int = 1) -> Reals:
-        z = np.tile(self.z, (count, 1))
+        z = self.z + np.zeros((count, 1))
         for name, change in self.following.items():
             z += (values[name] - self.sky[name]) * change
         return z
@@ -77,6 +77,7 @@ class _Joint:
         self, exact: Residuals, instrument: InstrumentModel, misfit: Callable[[Reals], Reals]
     ) -> None:
         self.source, self.lmax, self.funnels = exact.source, exact.lmax, exact.funnels
+        self.parameters, self.cmb = exact.parameters, exact.cmb
         self.names = [f"instrument {place}" for place in range(instrument.size)]
         self.defaults = exact.defaults | dict.fromkeys(self.names, 0.0)
         self._exact, self._instrument, self._misfit = exact, instrument, misfit
@@ -96,17 +97,19 @@ def marginalise(
     exact: Residuals,
     instrument: InstrumentModel,
     misfit: Callable[[Reals], Reals],
-    start: Values | None = None,
+    start: Values,
+    z: Reals | None = None,
 ) -> Marginal:
-    """Fit the sky and the instrument together, from the sky `start`, and expand about that fit."""
+    """Fit the sky and the instrument together, from `start` and `z`, and expand about that fit."""
     joint = _Joint(exact, instrument, misfit)
     problem = gentle_problem(joint)
-    best, size = problem.best_fit({**joint.defaults, **(start or {})}), instrument.size
+    begun = {} if z is None else dict(zip(joint.names, z))
+    best, size = problem.best_fit({**joint.defaults, **start, **begun}), instrument.size
     slopes = problem.linearised(best)[1]
     own, names = slopes[-size:], problem.names[:-size]
     changes = -np.linalg.solve(own @ own.T + np.eye(size), own @ slopes[:-size].T).T
-    of_seds = [name for one in COMPONENTS for name in one.sed_parameters]
+    of_seds = [name for one in instrument.components for name in one.sed_parameters]
     following = {name: change for name, change in zip(names, changes) if name in of_seds}
     report = instrument.report(best[-size:], problem.covariance(best)[-size:, -size:])
-    sky = FIDUCIAL | dict(zip(names, best.tolist()))
+    sky = exact.defaults | dict(zip(names, best.tolist()))
     return Marginal(instrument, sky, best[-size:], following, own, Loosened.along(own), report)

@@ -1,11 +1,21 @@
 """The predicted bandpowers of every pair of channels."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from bilc.core.bandpowers import Bandpowers
 from bilc.core.cmb import require_reach
-from bilc.core.components import COMPONENTS, CORRELATION, BandResponse, Values
+from bilc.core.components import (
+    COMPONENTS,
+    CORRELATION,
+    BandResponse,
+    Component,
+    Values,
+    correlated,
+)
 from bilc.core.instrument import Kind
+from bilc.parametric.decorrelation import LostPower
 from bilc.parametric.moments import INDEX_LMAX, VARIANCE_PER_CL, index_spectrum, product_spectrum
 from bilc.support.types import Reals
 
@@ -13,25 +23,39 @@ _WINDOW_PRECISION = 1e-9
 
 
 class BandpowerModel:
-    """CMB, dust, synchrotron, their correlation, and optionally the moment expansion.
+    """The CMB, the foreground components, and optionally the moment expansion.
 
     A lensing template's auto-spectrum is the predicted one. Its cross with each band is that times
     sqrt(A_lens), as A_lens rescales the sky's lensing B modes.
     """
 
-    def __init__(self, spectra: Bandpowers, moments: bool = True) -> None:
-        self.moments = moments
-        self.lmax = spectra.lmax
+    def __init__(
+        self,
+        spectra: Bandpowers,
+        moments: bool = True,
+        components: Sequence[Component] = COMPONENTS,
+    ) -> None:
+        self.moments, self.components, self.lmax = moments, tuple(components), spectra.lmax
         self._first, self._second = spectra.sides
-        self._seds = [BandResponse(one, spectra.channels, 1 + 2 * moments) for one in COMPONENTS]
-        self._n_ell = max(self.lmax, INDEX_LMAX * moments) + 1
+        self._seds = [BandResponse(one, spectra.channels) for one in components]
+        self._varying = {
+            place: BandResponse(one, spectra.channels, 3)
+            for place, one in enumerate(components)
+            if moments and one.moments[0] in one.parameters
+        }
+        self._lost = {
+            place: LostPower(one, spectra)
+            for place, one in enumerate(components)
+            if one.decorrelation
+        }
+        self._correlated = correlated(components)
         windows = spectra.windows[..., : self.lmax + 1]
         self._shares, basis = _window_basis(windows)
         self._windows = np.ascontiguousarray(basis.reshape(-1, self.lmax + 1).T)
         self._n_bin = windows.shape[1]
         is_template = np.array([channel.kind == Kind.TEMPLATE for channel in spectra.channels])
         n_templates = is_template[spectra.sides].sum(axis=0)[:, None]
-        self._sees_cmb = (n_templates[:, 0] == 0).astype(float)
+        self.sees_cmb = (n_templates[:, 0] == 0).astype(float)
         self._template = None
         if is_template.any():
             assert spectra.template_cl is not None
@@ -45,39 +69,52 @@ class BandpowerModel:
         `tilts` multiply the components' SEDs, as (n, n_component, n_channel).
         """
         require_reach(cmb_bb, self.lmax)
-        n, count = len(cmb_bb), len(COMPONENTS)
-        power = np.empty((n, count, self._n_ell))
-        seds = np.empty((n, count, 1 + 2 * self.moments, self._second.max() + 1))
-        for place, (component, sed) in enumerate(zip(COMPONENTS, self._seds)):
-            power[:, place] = component.spectrum(values, self._n_ell - 1)
-            seds[:, place] = sed(values)
-        if tilts is not None:
-            seds *= tilts[:, :, None]
-        a, b = seds.take(self._first, axis=-1), seds.take(self._second, axis=-1)
-
+        n, count = len(cmb_bb), len(self.components)
+        varying = [p for p in self._varying if np.any(values[self.components[p].moments[0]])]
         # Each term is a spectrum times a factor for every pair of channels.
-        cmb, shared, own, varying = 0, 1, slice(2, 2 + count), slice(2 + count, None)
-        cls = np.empty((n, 2 + count * (1 + self.moments), self.lmax + 1))
-        factors = np.empty((n, cls.shape[1], self._first.size))
-        cls[:, cmb], factors[:, cmb] = cmb_bb[:, : self.lmax + 1], self._sees_cmb
-        cls[:, own], factors[:, own] = power[..., : self.lmax + 1], a[:, :, 0] * b[:, :, 0]
-        product = (power[:, 0] * power[:, 1])[:, : self.lmax + 1]
-        cls[:, shared] = values[CORRELATION] * np.sqrt(np.abs(product))
-        factors[:, shared] = a[:, 0, 0] * b[:, 1, 0] + a[:, 1, 0] * b[:, 0, 0]
-        if self.moments:
-            index = np.zeros_like(power)
-            for place, (amplitude, slope) in enumerate(one.moments for one in COMPONENTS):
-                index[:, place, : INDEX_LMAX + 1] = index_spectrum(values[amplitude], values[slope])
-            variance = index[..., : INDEX_LMAX + 1] @ VARIANCE_PER_CL[:, None]
-            factors[:, own] += variance / 2 * (a[:, :, 2] * b[:, :, 0] + a[:, :, 0] * b[:, :, 2])
-            cls[:, varying] = product_spectrum(power, index, self.lmax)
-            factors[:, varying] = a[:, :, 1] * b[:, :, 1]
+        cls = np.zeros((n, count + 2 + len(varying), self.lmax + 1))
+        factors = np.zeros((n, cls.shape[1], self._first.size))
+        seds = np.empty((n, count, self._second.max() + 1))
+        for place, (component, sed) in enumerate(zip(self.components, self._seds)):
+            cls[:, place], seds[:, place] = (
+                component.spectrum(values, self.lmax),
+                sed(values)[..., 0, :],
+            )
+        if tilts is not None:
+            seds *= tilts
+        a, b = seds.take(self._first, axis=-1), seds.take(self._second, axis=-1)
+        factors[:, :count] = a * b
+        cls[:, count], factors[:, count] = cmb_bb[:, : self.lmax + 1], self.sees_cmb
+        if self._correlated:
+            i, j = self._correlated
+            cls[:, count + 1] = values[CORRELATION] * np.sqrt(np.abs(cls[:, i] * cls[:, j]))
+            factors[:, count + 1] = a[:, i] * b[:, j] + a[:, j] * b[:, i]
+        for term, place in enumerate(varying, count + 2):
+            tilt = 1 if tilts is None else tilts[:, place, None]
+            cls[:, term], factors[:, term], added = self._moments(place, values, tilt)
+            factors[:, place] += added
 
         bandpowers = self._binned(cls, factors)
+        for place, lost in self._lost.items():
+            bandpowers -= (a[:, place] * b[:, place])[..., None] * lost(values, cls[:, place])
         if self._template is not None:
             auto, cross = self._template
             bandpowers += auto + np.sqrt(np.maximum(values["A_lens"], 0))[..., None] * cross
         return bandpowers
+
+    def _moments(self, place: int, values: Values, tilt: Reals | int) -> tuple[Reals, Reals, Reals]:
+        """A varying index's own spectrum and factors, and what it adds to the usual factors."""
+        component, last = self.components[place], max(self.lmax, INDEX_LMAX)
+        seds = self._varying[place](values) * tilt
+        a, b = (
+            np.moveaxis(seds.take(side, axis=-1), -2, 0) for side in (self._first, self._second)
+        )
+        index = index_spectrum(*(values[name] for name in component.moments))
+        variance = index @ VARIANCE_PER_CL[:, None]
+        index = np.concatenate([index, np.zeros((*index.shape[:-1], last - INDEX_LMAX))], axis=-1)
+        power, index = np.broadcast_arrays(component.spectrum(values, last), index)
+        spectrum = product_spectrum(power, index, self.lmax)
+        return spectrum, a[1] * b[1], variance / 2 * (a[2] * b[0] + a[0] * b[2])
 
     def _binned(self, cls: Reals, factors: Reals) -> Reals:
         """The sum over terms of each pair's factor times the term's bandpowers."""

@@ -1,11 +1,12 @@
 """Priors for the fits that bilc makes on its own account."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bilc.core.cmb import fiducial_spectra
-from bilc.core.components import FIDUCIAL, foreground_parameters
+from bilc.core.components import Component, Parameter, foreground_parameters
 from bilc.inference.fit import Problem, Residuals
 
 
@@ -18,13 +19,26 @@ def gentle_problem(likelihood: Residuals) -> Problem:
     from scipy.stats import norm, uniform
 
     priors: dict[str, Any] = {"r": norm(0, 1), "A_lens": uniform(0, 3)}
-    for name, one in foreground_parameters().items():
-        if name not in likelihood.defaults or one.prior is None or name in likelihood.funnels:
+    for name, one in likelihood.parameters.items():
+        if one.prior is None or name in likelihood.funnels:
             continue
         if one.limits:
             priors[name] = uniform(one.limits[0], np.ptp(one.limits))
         else:
             width = one.prior.get("scale") or (one.prior["max"] - one.prior["min"]) / 12**0.5
             priors[name] = norm(one.default, width)
-    priors |= dict.fromkeys([name for name in likelihood.defaults if name not in FIDUCIAL], norm())
-    return Problem(likelihood, fiducial_spectra(), priors, FIDUCIAL)
+    others = [
+        name for name in likelihood.defaults if name not in {**priors, **likelihood.parameters}
+    ]
+    return Problem(
+        likelihood, likelihood.cmb, priors | dict.fromkeys(others, norm()), likelihood.defaults
+    )
+
+
+def model_parameters(
+    components: Sequence[Component], moments: bool, departures: bool
+) -> dict[str, Parameter]:
+    """The departures hold all that the moments would, which then stay at zero by default."""
+    found = foreground_parameters(moments, components)
+    held = [name for one in components for name in one.moments if moments and departures]
+    return {name: replace(one, prior=None) if name in held else one for name, one in found.items()}

@@ -9,8 +9,9 @@ import numpy as np
 
 from bilc.core.bandpowers import Bandpowers, b_fields, pairs
 from bilc.core.cmb import fiducial_spectra
-from bilc.core.components import FIDUCIAL
-from bilc.plots.style import as_text, figure
+from bilc.io.sacc_writer import write_sacc
+from bilc.parametric.cmb_only import cmb_only_bandpowers
+from bilc.plots.style import D_ELL_LABEL, as_text, d_ell, figure
 from bilc.runs.parametric import build_likelihood
 from bilc.runs.run_file import Run
 from bilc.runs.spectra_settings import CrossSpectraSettings
@@ -22,14 +23,14 @@ _MOST_CHANNELS = 8  # more would not fit a page
 
 
 def plot_run(run: Run, best_fit: Mapping[str, float], folder: Path) -> str:
-    """Draw the spectra with the best fit, and their residuals. Return the chi-square in words."""
+    """Draw the spectra, their residuals and the CMB's part. Return the chi-square in words."""
     from scipy.stats import chi2 as chi2_distribution
 
     settings = run.settings(CrossSpectraSettings)
     if (run.entry(settings.plugin) or {}).get("fingerprint") not in (None, settings.fingerprint()):
         raise InputError("they, or bilc itself, have changed since the chain was run")
     likelihood = build_likelihood(settings)
-    data, point = likelihood.data, {**FIDUCIAL, **_fixed(run), **best_fit}
+    data, point = likelihood.data, {**likelihood.defaults, **_fixed(run), **best_fit}
     cmb_bb, note = fiducial_spectra().bb(point["r"], point["A_lens"]), ""
     if not run.uses(TheorySettings.plugin):
         note = ", with the fiducial cosmology's spectra"
@@ -40,11 +41,14 @@ def plot_run(run: Run, best_fit: Mapping[str, float], folder: Path) -> str:
     (model,) = likelihood.bandpowers(point, cmb_bb[None])
     chi2 = likelihood.chi2(point, cmb_bb)
     n_free = sum(name in best_fit and name not in _fixed(run) for name in likelihood.defaults)
-    freedom = max(data.values.size - n_free, 1)
+    freedom = max(likelihood.residuals(point, cmb_bb[None]).size - n_free, 1)
     verdict = (
         f"= {chi2:.1f} for {freedom} degrees of freedom "
         f"(probability to exceed {chi2_distribution.sf(chi2, freedom):.2g}){note}"
     )
+    cmb_only = cmb_only_bandpowers(likelihood)
+    write_sacc(folder / "cmb.fits", cmb_only)
+    _draw_cmb(cmb_only, point["r"], point["A_lens"], folder / "cmb.png")
     assert data.covariance is not None
     errors = np.sqrt(np.diag(data.covariance)).reshape(model.shape)
     title = rf"$\chi^2$ {verdict}"
@@ -100,6 +104,25 @@ def _draw_spectra(data: Bandpowers, model: Reals, errors: Reals, title: str, pat
             axes.plot(data.ell, fit, lw=1.2, label="Best fit")
             axes.set_ylim(fit.min() - margin, fit.max() + margin)
         canvas.legend(*panels[0].get_legend_handles_labels(), loc=(0.8, 0.8))
+
+
+def _draw_cmb(found: Bandpowers, r: float, a_lens: float, path: Path) -> None:
+    assert found.covariance is not None
+    cmb, errors = fiducial_spectra(), np.sqrt(found.covariance.diagonal())
+    last = int(1.05 * found.ell[-1])
+    with figure(path) as canvas:
+        axes = canvas.add_subplot()
+        axes.axhline(0, color="0.8", lw=0.8)
+        axes.plot(d_ell(cmb.bb(r, a_lens, last)), label="Lensing and tensors")
+        axes.plot(
+            d_ell(cmb.bb(0, a_lens, last)),
+            "--",
+            label=rf"Lensing, $A_\mathrm{{lens}} = {a_lens:.2f}$",
+        )
+        axes.plot(d_ell(cmb.bb(r, 0, last)), ":", label=f"Tensors, $r = {r:.2g}$")
+        axes.errorbar(found.ell, found.values[0], errors, fmt="k.", lw=0.9, label="CMB alone")
+        axes.set(xlim=(2, last), xlabel=r"Multipole $\ell$", ylabel=D_ELL_LABEL)
+        axes.legend(loc="upper left")
 
 
 def _draw_residuals(data: Bandpowers, pulls: Reals, title: str, path: Path) -> None:

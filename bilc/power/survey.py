@@ -52,7 +52,7 @@ class Survey:
         profile, bins = self.pixel_weights**2, self.estimator.bins
         if variance is not None:
             profile = profile * regrade(variance, nside_of(profile))
-        return (2 * bins.centres + 1) * bins.width * profile.mean() ** 2 / np.mean(profile**2)
+        return (2 * bins.centres + 1) * bins.widths * profile.mean() ** 2 / np.mean(profile**2)
 
     def bandpowers(self, modes: Sequence[Complexes]) -> tuple[Bandpowers, Reals]:
         """The spectra of all pairs, without a covariance, and the noise that was taken off BB.
@@ -90,8 +90,16 @@ class Survey:
         return np.einsum("pbl,pl->pb", self.estimator.windows, cl)
 
 
-def plan_survey(maps: Maps, settings: SpectraSettings, own_weights: Reals | None = None) -> Survey:
-    """Choose the weights, and refuse a survey whose bins they cannot measure."""
+def plan_survey(
+    maps: Maps,
+    settings: SpectraSettings,
+    own_weights: Reals | None = None,
+    galaxy: Reals | None = None,
+) -> Survey:
+    """Choose the weights, and refuse a survey whose bins they cannot measure.
+
+    `own_weights` and `galaxy` are as in `choose_weights`.
+    """
     bins = settings.bins
     settings.require_size(len(maps.channels))
     require_resolution(maps, bins)
@@ -100,7 +108,7 @@ def plan_survey(maps: Maps, settings: SpectraSettings, own_weights: Reals | None
     maps = without_holes(maps, holes)
     if own_weights is not None:
         own_weights = closed_mask(own_weights, find_holes(own_weights, holes.nside))
-    weights = choose_weights(maps, settings, own_weights)
+    weights = choose_weights(maps, settings, own_weights, galaxy)
     transfers = np.array([item.transfer(bins.lmax) for item in maps.channel_maps])
     estimator = BandpowerEstimator(weights, bins, transfers, hole_filler(holes, weights))
     _require_resolved_bins(estimator)
@@ -123,8 +131,8 @@ def _require_resolved_bins(estimator: BandpowerEstimator) -> None:
     binned = (to_bins @ estimator.coupling @ from_bins)[kept, kept]
     if np.abs(np.linalg.eigvals(binned / np.diag(binned))).min() < 0.02:
         raise InputError(
-            f"bins of width {estimator.bins.width} are too narrow for so small a field; "
-            "raise bin_width"
+            f"bins of width {estimator.bins.widths.min()} are too narrow for so small a field; "
+            "raise bin_width, or spread the edges"
         )
 
 

@@ -36,11 +36,11 @@ def transfer_estimator(
     holes = find_holes(maps.mask, min(nside_for(lmax), nside))
     weights = choose_weights(without_holes(maps, holes), settings, own)
     profile = weights.at(weights.nside) ** 2
-    width = min(round(np.mean(profile**2) / profile.mean() ** 2) ** 2, settings.bin_width)
+    width = min(round(np.mean(profile**2) / profile.mean() ** 2) ** 2, settings.bins.widths[0])
     count = (lmax - 1) // width - -(-_GUARD // width)
     if count < 2:
         raise InputError(f"maps at Nside {nside} are too coarse to measure a transfer function")
-    bins = Bins(2, width, count)
+    bins = Bins.even(2, width, count)
     return BandpowerEstimator(
         weights, bins, np.ones((2, bins.lmax + 1)), hole_filler(holes, weights)
     )

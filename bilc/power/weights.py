@@ -4,6 +4,7 @@ import numpy as np
 
 from bilc.core.cmb import fiducial_spectra
 from bilc.core.components import DUST, FIDUCIAL, PIVOT_ELL, SYNC, BandResponse
+from bilc.core.galactic_mask import galactic_brightness
 from bilc.core.hits import HITS_NSIDE
 from bilc.core.instrument import Kind
 from bilc.core.maps import ChannelMap, Maps, distinct_hits
@@ -16,11 +17,17 @@ from bilc.sphere.taper import PixelWeights, apodised_weights
 from bilc.support.errors import InputError
 from bilc.support.types import Reals
 
+_HALF_WEIGHT, _BRIGHTEST = 1.4, 100  # times the median amplitude; from SO and LiteBIRD on d1s1
 _FULL_SKY = np.ones(12)
 
 
-def choose_weights(maps: Maps, settings: SpectraSettings, own: Reals | None) -> PixelWeights:
-    """The weights that `settings` name, or the user's `own` HEALPix map as it stands."""
+def choose_weights(
+    maps: Maps, settings: SpectraSettings, own: Reals | None, galaxy: Reals | None = None
+) -> PixelWeights:
+    """The weights that `settings` name, or the user's `own` HEALPix map as it stands.
+
+    `galaxy` is what `galactic_weights` gave.
+    """
     mask = _FULL_SKY if maps.mask is None else maps.mask
     if own is not None:
         return PixelWeights.from_map(own * unmasked(mask, nside_of(own)))
@@ -30,7 +37,21 @@ def choose_weights(maps: Maps, settings: SpectraSettings, own: Reals | None) -> 
     if settings.weights == "optimal" and (noise := _competing_noise(bands, settings)):
         lensing = fiducial_spectra().lensing_bb[PIVOT_ELL] * _residual_lensing(maps, settings, hits)
         profile = hits / (1 + lensing / noise * hits)  # eq. 4 of Hertig et al. 2024
+    if galaxy is not None:
+        nside = max(nside_of(profile), nside_of(galaxy))
+        profile = regrade(profile, nside) * regrade(galaxy, nside)
     return apodised_weights(profile, mask, settings.apodisation_deg)
+
+
+def galactic_weights(maps: Maps, settings: SpectraSettings) -> Reals | None:
+    """A HEALPix factor on the optimal weights, which is small where the foregrounds are bright.
+
+    What the model cannot describe of them, and so r's error and bias, follows their power. A fixed
+    fiducial sky asks for weights that do not depend on the maps.
+    """
+    if settings.weights != "optimal" or settings.fiducial or len(maps.of_kind(Kind.BAND)) < 3:
+        return None
+    return 1 / (1 + (np.minimum(galactic_brightness(maps), _BRIGHTEST) / _HALF_WEIGHT) ** 2)
 
 
 def _residual_lensing(maps: Maps, settings: SpectraSettings, hits: Reals) -> float:

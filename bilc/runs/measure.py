@@ -7,18 +7,19 @@ import numpy as np
 
 from bilc.calibration.aliasing import aliased_amplitude
 from bilc.calibration.description import redescribed
-from bilc.calibration.measure import calibrate
 from bilc.core.bandpowers import Measurement
 from bilc.core.maps import Maps
 from bilc.io.cache import cached
 from bilc.io.fits import read_weights
-from bilc.parametric.fiducial import Fiducial, fitted_sky
+from bilc.parametric.fiducial import Fiducial
+from bilc.parametric.likelihood import GaussianLikelihood
 from bilc.power.mixing import leaked_amplitudes
 from bilc.power.noise import NoiseModel
 from bilc.power.purified_maps import Purified, purify
 from bilc.power.settings import SpectraSettings
 from bilc.power.simulated_covariance import FiducialSimulator, require_enough, sample_covariance
-from bilc.power.survey import Survey, plan_survey
+from bilc.power.survey import Survey, plan_survey, require_resolution
+from bilc.power.weights import galactic_weights
 from bilc.support.memory import remembered
 from bilc.support.parallel import parallel_map
 from bilc.support.paths import InputFile
@@ -31,18 +32,20 @@ _MOST_E_BANDPOWERS = 3000  # beyond this, their covariance would outweigh all el
 
 
 def survey_of(maps: Maps, settings: SpectraSettings) -> Survey:
-    """A campaign meets the same few surveys again and again."""
+    """A campaign may meet the same few surveys again and again."""
+    require_resolution(maps, settings.bins)
+    galaxy = galactic_weights(maps, settings)
 
     def plan() -> Survey:
         path = settings.weights
         own = read_weights(path, maps.frame) if isinstance(path, InputFile) else None
-        return plan_survey(maps, settings, own)
+        return plan_survey(maps, settings, own, galaxy)
 
-    return remembered("survey", 8, (maps.description(), settings), plan)
+    return remembered("survey", 8, (maps.description(), settings, galaxy), plan)
 
 
 def purified_maps(maps: Maps, settings: SpectraSettings) -> Purified:
-    return purify(maps, partial(survey_of, settings=settings))
+    return purify(maps.held(), partial(survey_of, settings=settings))
 
 
 def measure(
@@ -64,7 +67,6 @@ def measure(
         data, noise_values = survey.bandpowers(found.modes)
     assert data.with_e
     notes = found.notes + changes * calibration
-    instrument = calibrate(data.with_e, data.channels, check=False) if calibration else None
     noise = survey.covariance_noise(noise_values, fixed_sky=bool(settings.fiducial))
     leaks = leaked_amplitudes(data.channels, settings.bins.lmax)
     aliased = np.array([aliased_amplitude(item, settings.bins.lmax) for item in items])
@@ -88,7 +90,12 @@ def measure(
     if settings.fiducial:
         fiducial = Fiducial(settings.fiducial)
     else:
-        fiducial = fitted_sky(data, analytic, instrument)
+        # As departures, any decorrelation gets into the covariance too.
+        names = [name for name in settings.foregrounds if not name.endswith("_decorrelation")]
+        fit = GaussianLikelihood(
+            data, True, calibration, False, foregrounds=names, covariance=analytic
+        )
+        fiducial = fit.fiducial
     covariance = survey.analytic_covariance(*fields(fiducial))
     if settings.covariance == "simulations":
         samples = simulated_bandpowers(survey, *fields(fiducial), settings)

@@ -92,9 +92,9 @@ def spectra_nulls(run: Run, settings: CrossSpectraSettings) -> Nulls:
     found = purified_maps(settings.maps(), estimation)
     survey, bins = found.survey, estimation.bins
     edges = np.unique(
-        np.linspace(bins.first, bins.edges[bins.kept.stop], _SPLIT_BINS + 1).astype(int)
+        np.linspace(bins.limits[0], bins.edges[bins.kept.stop], _SPLIT_BINS + 1).astype(int)
     )
-    available = (2 * bins.centres[0] + 1) * bins.width
+    available = (2 * bins.centres[0] + 1) * bins.widths[0]
     tests = []
     for channel, modes, own in zip(survey.channels, found.modes, survey.noise.variance_of_channel):
         sky, noise = (
@@ -109,7 +109,7 @@ def spectra_nulls(run: Run, settings: CrossSpectraSettings) -> Nulls:
     assert measured.data.with_e
     tests += e_mode_tests(measured.data.with_e, survey.channels)
     likelihood = likelihood_of(measured, settings.model_copy(update={"check_fit": False}))
-    problem = run_problem(with_default_cmb(run), likelihood, check_fit=False)
+    problem = run_problem(with_default_cmb(run, likelihood), likelihood, check_fit=False)
     point = goodness_of_fit(likelihood, problem).point
     tests += band_residuals(likelihood, point, fiducial_spectra().bb(point["r"], point["A_lens"]))
     refusal = _refusal(lambda: measure(found, estimation, calibration))

@@ -46,7 +46,8 @@ def estimate_spectra(
     maps = maps.each(marked)
     if template_cl is not None and not maps.of_kind(Kind.TEMPLATE):
         raise InputError("template_cl needs a channel without a band, for the lensing template")
-    return measure_maps(maps, parse(SpectraSettings, options, "spectra"), calibration, check)
+    settings = parse(SpectraSettings, options, "spectra").suited_to(len(maps.channels))
+    return measure_maps(maps, settings, calibration, check)
 
 
 def measured_spectra(settings: CrossSpectraSettings) -> Measurement:

@@ -4,16 +4,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, NonNegativeFloat, model_validator
+from pydantic import BeforeValidator, Field, NonNegativeFloat, model_validator
 
 from bilc.core.bandpowers import band_places
+from bilc.core.foregrounds import DEFAULT_FOREGROUNDS, own_code
+from bilc.core.galactic_mask import with_galactic_mask
 from bilc.core.instrument import CalibrationErrors
 from bilc.core.lensing_cuts import DEFAULT_LMAX
 from bilc.core.maps import Maps
 from bilc.io.dataset import Release, is_dataset
 from bilc.io.observation import channel_count
 from bilc.io.template_file import TemplateFiles, with_template
-from bilc.power.settings import SpectraSettings
+from bilc.power.settings import Foregrounds, SpectraSettings
 from bilc.power.survey import require_resolution
 from bilc.runs.sources import MapSource, with_errors
 from bilc.runs.template import simulated_template
@@ -34,7 +36,11 @@ class CrossSpectraSettings(MapSource):
     # cobaya records an empty block as none, and the fingerprint must not change with that.
     spectra: Annotated[SpectraSettings | None, BeforeValidator(lambda block: block or None)] = None
     form: Literal["gaussian", "hl"] | None = None
+    foregrounds: Foregrounds = DEFAULT_FOREGROUNDS
     moments: bool = True
+    departures: bool = True
+    fit_ee: bool = False
+    galactic_mask: Annotated[float, Field(gt=0, le=1)] | None = None
     calibration: bool | CalibrationErrors | None = None
     check_fit: bool = True
     bands: tuple[str, ...] | None = None
@@ -49,8 +55,11 @@ class CrossSpectraSettings(MapSource):
         for option, source in (needs | {"delensing": "simulation"}).items():
             if getattr(self, option) is not None and getattr(self, source) is None:
                 raise ValueError(f"{option} goes with {source}")
-        if self.data and self.spectra:
-            raise ValueError("spectra goes with maps; cut a SACC file with bands, lmin and lmax")
+        if self.data and (self.spectra or self.galactic_mask):
+            raise ValueError(
+                f"{'spectra' if self.spectra else 'galactic_mask'} goes with maps; "
+                "cut a SACC file with bands, lmin and lmax"
+            )
         if self.release and (self.noise or self.fiducial):
             raise ValueError("a .dataset file names its own noise and fiducial")
         if (
@@ -66,7 +75,7 @@ class CrossSpectraSettings(MapSource):
             if self.simulation.frame != "C":
                 raise ValueError("delensing needs a simulation with frame: equatorial")
         if self.observation:
-            self.estimation.require_size(channel_count(self.observation) + bool(self.template))
+            self.estimation.require_size(self._channel_count)
         return self
 
     @property
@@ -87,11 +96,20 @@ class CrossSpectraSettings(MapSource):
         return release.content() if (release := self.release) else super().content()
 
     def fingerprint(self) -> str:
-        return fingerprint(super().fingerprint(), self.estimation)
+        return fingerprint(super().fingerprint(), self.estimation, own_code(self.foregrounds))
 
     @property
     def estimation(self) -> SpectraSettings:
-        return self.spectra or SpectraSettings()
+        given = (self.spectra or SpectraSettings()).suited_to(self._channel_count)
+        if "foregrounds" in given.model_fields_set:
+            return given
+        return given.model_copy(update={"foregrounds": self.foregrounds})
+
+    @property
+    def _channel_count(self) -> int:
+        if self.observation:
+            return channel_count(self.observation) + bool(self.template)
+        return len(self.simulation.instrument) + bool(self.delensing) if self.simulation else 0
 
     def simulator(self) -> Simulation:
         lmax = self.delensing.lmax if self.delensing else DEFAULT_LMAX
@@ -104,7 +122,7 @@ class CrossSpectraSettings(MapSource):
         maps = self._all_maps()
         places = band_places([one.name for one in maps.channels], self.bands, "the maps")
         maps = replace(maps, channel_maps=tuple(maps.channel_maps[i] for i in sorted(places)))
-        return with_errors(maps, self.calibration)
+        return with_galactic_mask(with_errors(maps, self.calibration).held(), self.galactic_mask)
 
     def _all_maps(self) -> Maps:
         if self.delensing:
@@ -122,6 +140,8 @@ class CrossSpectraSettings(MapSource):
             self.template,
             simulated,
             self.estimation,
+            own_code(self.foregrounds),
+            self.galactic_mask,
             self.bands,
             self.calibration,
             self.check_fit,

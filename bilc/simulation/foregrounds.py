@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from bilc.core.foregrounds import is_listed, own_code
 from bilc.core.seds import Bandpass
 from bilc.io.cache import cached
 from bilc.simulation.emission import Emission
@@ -33,7 +34,8 @@ def galactic_alm(
 
 def sky_stamps(names: Sequence[str]) -> list:
     """What these skies depend on besides their settings."""
-    return [] if _NEEDS_NO_DATA.issuperset(names) else template_stamps()
+    is_own = all(name in _NEEDS_NO_DATA or is_listed(name) for name in names)
+    return own_code(names) + ([] if is_own else template_stamps())
 
 
 def _emission(name: str, settings: SimulationSettings, streams: Streams) -> Emission:

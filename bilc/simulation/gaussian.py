@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bilc.core.components import COMPONENTS, DUST, FIDUCIAL, SYNC, Component, power_law
+from bilc.core.components import COMPONENTS, DUST, FIDUCIAL, SYNC, Component, Values, power_law
 from bilc.core.seds import Bandpass, cmb_sed
 from bilc.sphere.draws import gaussian_alm
 from bilc.support.random import Streams
@@ -39,6 +39,16 @@ def gaussian_foreground_alm(bands: Sequence[Bandpass], lmax: int, streams: Strea
     """The isotropic, fiducial components in uK_CMB, as (n_band, 2, n_alm)."""
     seds = [[band.weights @ one.sed(band.ghz, FIDUCIAL) for one in COMPONENTS] for band in bands]
     return np.tensordot(seds, [component_alm(one, lmax, streams) for one in COMPONENTS], 1)
+
+
+def listed_component_alm(
+    component: Component, sky: Values, bands: Sequence[Bandpass], lmax: int, streams: Streams
+) -> Complexes:
+    """An isotropic field in uK_CMB, as (n_band, 2, n_alm), with twice as much power in E."""
+    bb = component.spectrum(sky, lmax)
+    alm = polarisation_alm(2 * bb, bb, streams, f"component {component.name}")
+    sed = [band.weights @ component.sed(band.ghz, sky) for band in bands]
+    return np.multiply.outer(cmb_sed(component.pivot_ghz) * np.array(sed), alm)
 
 
 def power_law_field(slope: float, lmax: int, *, rng: np.random.Generator) -> Complexes:

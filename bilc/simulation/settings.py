@@ -14,6 +14,8 @@ from pydantic import (
     model_validator,
 )
 
+from bilc.core.components import Component
+from bilc.core.foregrounds import components_of, is_listed, sky_with
 from bilc.core.lensing_cuts import LensingScales
 from bilc.core.presets import DEPTH_FSKY, LENSING_INSTRUMENTS
 from bilc.io.channels import load_instrument
@@ -48,6 +50,7 @@ class SimulationSettings(Settings):
     bandwidth: Annotated[float, Field(ge=0, le=1)] = 0.0
     sky: Annotated[tuple[str, ...], BeforeValidator(_sky_names)] = ("embedded",)
     galaxy: GalaxySettings = GalaxySettings()
+    values: dict[str, float] = Field(default_factory=dict)
     extrapolated: ExtrapolationFiles | None = None
     r: NonNegativeFloat
     A_lens: NonNegativeFloat = 1.0
@@ -79,6 +82,21 @@ class SimulationSettings(Settings):
                 f"with {len(self.instrument)} channels, sky_lmax must be {highest} or less"
             )
         return self
+
+    @model_validator(mode="after")
+    def _has_known_values(self) -> Self:
+        if any(one.decorrelation for one in self.components):
+            raise ValueError(
+                "sky: a decorrelation is a model of spectra; simulate d6 or d2 instead"
+            )
+        sky_with(self.components, self.values)
+        return self
+
+    @property
+    def components(self) -> tuple[Component, ...]:
+        """Those of the sky that a `foregrounds:` list could name."""
+        names = list(filter(is_listed, self.sky))
+        return components_of(names) if names else ()
 
     def later(self, realisations: int) -> Self:
         return self.model_copy(update={"realisation": self.realisation + realisations})

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
 
 from bilc.core.channel_spectra import rotation
 from bilc.core.cmb import fiducial_spectra
+from bilc.core.components import default_sky
+from bilc.core.foregrounds import is_listed
 from bilc.core.hits import relative_hits
 from bilc.core.instrument import Channel
 from bilc.core.lensing_cuts import DEFAULT_LMAX
@@ -18,7 +21,7 @@ from bilc.io.fits import read_hits, read_weights
 from bilc.simulation.defects import Errors, hole_mask, instrument_errors, source_alm, true_channel
 from bilc.simulation.footprint import galactic_cut, sat_hits, satellite_hits
 from bilc.simulation.foregrounds import galactic_alm
-from bilc.simulation.gaussian import gaussian_foreground_alm, polarisation_alm
+from bilc.simulation.gaussian import gaussian_foreground_alm, listed_component_alm, polarisation_alm
 from bilc.simulation.lensing import LensedSky
 from bilc.simulation.observe import noise_alm, observe
 from bilc.simulation.settings import SimulationSettings
@@ -93,7 +96,10 @@ class Simulation:
         shifts = self.errors.frequency
         bands = tuple(band.shifted(shift) for band, shift in zip(stated, shifts))
         total = np.zeros((len(bands), 2, alm_size(lmax)), complex)
-        for name in settings.sky:
+        for one in settings.components:
+            sky = default_sky([one]) | settings.values
+            total += listed_component_alm(one, sky, bands, lmax, self.streams)
+        for name in filterfalse(is_listed, settings.sky):
             if name == "gaussian":
                 total += gaussian_foreground_alm(bands, lmax, self.streams)
             elif name != "none" and not settings.defects.drawn:
