@@ -21,7 +21,7 @@ _SCATTER = 0.3  # from bin to bin
 _BENDING, _BENDING_SCALE = 0.3, 1.0  # along ln l
 _WHITE = 0.5  # at l = 80, of the flat C_l that variation on small scales gives
 _BETWEEN_COMPONENTS = 0.3
-_HEADROOM = 2.0  # of a prior over the power that the data show
+_HEADROOM = 3.5  # of a prior over the power that the data show
 _CURVATURE_SPREAD = 0.1  # over that of the index
 _ROUNDING = 1e-12  # of a variance, which keeps very bright bands invertible
 _INDEX = 0.5  # between a mean SED and its first mode. Any more would vie with the fitted index.

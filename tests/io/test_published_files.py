@@ -130,3 +130,30 @@ def test_bkplanck_gives_the_chi_square_of_cobayas_code(bkplanck, reference_data,
         found = ours.loglike({"r": r, "A_dust": dust, "beta_dust": beta}, return_derived=False)
         differences.append(2 * (found - theirs.log_likelihood({"bb": dl}, **point)))
     assert np.ptp(differences) < 1e-4
+
+
+@pytest.mark.parametrize(("form", "slope"), [("flat", 0), ("lin", 1), ("quad", 2)])
+def test_decorrelation_gives_the_chi_square_of_cobayas_code(
+    bkplanck, reference_data, monkeypatch, form, slope
+):
+    from cobaya.likelihoods.bicep_keck_2018 import bicep_keck_2018
+
+    release = {"dataset_file": str(reference_data / "bkplanck/BKPlanck_detset_comb_dust.dataset")}
+    release["dataset_params"] = {"maps_use": ["B2K_B", "P217_B", "P353_B"], "use_max": 5}
+    forms = {"lform_dust_decorr": form, "lform_sync_decorr": form}
+    monkeypatch.setattr(bicep_keck_2018, "install_options", {})
+    theirs = bicep_keck_2018(release | forms | {"path": str(reference_data)})
+    names = ["dust", "sync", "dust_decorrelation", "sync_decorrelation"]
+    ours = build_likelihood(Run(bkplanck).settings(CrossSpectraSettings, {"foregrounds": names}))
+    fixed = {n: v for n, v in bicep_keck_2018.get_defaults()["params"].items() if np.isscalar(v)}
+    fixed |= {"BBdust": 3.3, "BBsync": 20, "BBalphadust": -0.42, "BBalphasync": -0.5}
+    fixed |= {"BBbetasync": -2.8, "BBbetadust": 1.59, "BBdustsynccorr": 0}
+    point = {"A_dust": 3.3, "A_sync": 20, "alpha_dust": -0.42, "alpha_sync": -0.5, "epsilon": 0}
+    point |= {"beta_sync": -2.8, "beta_dust": 1.59, "T_dust": 19.6}
+    point |= {"n_Delta_dust": slope, "n_Delta_sync": slope}
+    ell, cl = np.arange(2701), bilc.fiducial_spectra().bb(0.05, 1, 2700)
+    for dust, sync in [(1, 1), (0.9, 1), (0.97, 0.9), (1.02, 1)]:
+        given = fixed | {"delta_dust": dust, "delta_sync": sync}
+        wanted = -2 * theirs.log_likelihood({"bb": cl * ell * (ell + 1) / (2 * np.pi)}, **given)
+        found = ours.chi2(point | {"Delta_dust": dust, "Delta_sync": sync}, cl)
+        assert found == pytest.approx(wanted, rel=1e-4)

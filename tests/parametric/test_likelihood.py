@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy.stats import norm, uniform
 
+from bilc import forecast
 from bilc.core.bandpowers import Bandpowers, b_fields, pair_keys
 from bilc.core.cmb import BModeSpectra, fiducial_spectra
 from bilc.core.components import COMPONENTS, FIDUCIAL
@@ -15,14 +16,15 @@ from bilc.inference.ensemble import WALKERS, walk
 from bilc.inference.fit import Problem
 from bilc.inference.importance import sample_posterior
 from bilc.io.sacc_file import read_matching, read_sacc
-from bilc.parametric.fiducial import field_amplitudes, gentle_problem
-from bilc.parametric.fisher import sigma_r
+from bilc.parametric.fiducial import field_amplitudes
 from bilc.parametric.likelihood import GaussianLikelihood, HamimecheLewisLikelihood
 from bilc.parametric.model import BandpowerModel
 from bilc.parametric.moments import product_spectrum
+from bilc.parametric.priors import gentle_problem
 from bilc.support.errors import InputError
 
 CMB = fiducial_spectra()
+TEXTBOOK = {"calibration": False, "departures": False}
 EDGES = np.arange(32, 303, 30)
 
 
@@ -38,8 +40,8 @@ def test_published_codes_give_the_same_chi_square(reference_data, name, stem):
     for case in json.loads((reference_data / name / "chi2.json").read_text()):
         point, moments = case["params"], "B_dust" in case["params"]
         forms = {
-            "chi2": GaussianLikelihood(data, moments, calibration=False),
-            "chi2_hl": HamimecheLewisLikelihood(data, *extra, moments, calibration=False),
+            "chi2": GaussianLikelihood(data, moments, **TEXTBOOK),
+            "chi2_hl": HamimecheLewisLikelihood(data, *extra, moments, **TEXTBOOK),
         }
         for key in forms.keys() & case.keys():
             found = forms[key].chi2(point, point["r"] * tensor + point["A_lens"] * lensing)
@@ -61,14 +63,14 @@ def test_bk15_gives_its_published_limit(reference_data):
     assert samples.summary().limit_95 == pytest.approx(0.074, abs=0.004)
 
 
-def ideal_data(sky, template_share=0.0):
+def ideal_data(sky, template_share=0.0, edges=EDGES):
     """Noise-free SO bandpowers with Knox's covariance for a tenth of the sky."""
-    channels, ell = INSTRUMENTS["so_sat_goal"](), np.arange(EDGES[-1])
+    channels, ell = INSTRUMENTS["so_sat_goal"](), np.arange(edges[-1])
     noise = [channel.sky_noise(ell[-1]) for channel in channels]
     template_cl = template_share * CMB.lensing_bb if template_share else None
     if template_share:
         channels, noise = (*channels, Channel("template", None, kind="template")), [*noise, 0 * ell]
-    modes = (2 * ell + 1) * ((ell >= EDGES[:-1, None]) & (ell < EDGES[1:, None]))
+    modes = (2 * ell + 1) * ((ell >= edges[:-1, None]) & (ell < edges[1:, None]))
     window, (a, b) = modes / modes.sum(axis=1, keepdims=True), np.triu_indices(len(channels))
     fields = field_amplitudes(channels, sky, template_cl, ell[-1])
     signal = np.einsum("fal,fbl,kl->abk", fields, fields, window)
@@ -103,13 +105,14 @@ def test_a_template_is_worth_the_lensing_that_it_traces():
 
 
 def test_the_forecast_is_the_likelihoods_fisher_error():
-    channels = INSTRUMENTS["so_sat_goal"]()
-    forecast = sigma_r(channels, FIDUCIAL, EDGES, 0.1, moments=False, fixed=["A_lens"])
-    assert forecast == pytest.approx(fisher_sigma(ideal_data(FIDUCIAL), FIDUCIAL), rel=1e-3)
+    found = forecast("so_sat_goal", fsky=0.1, moments=False, calibration=False, free_lensing=False)
+    data = ideal_data(FIDUCIAL, edges=np.arange(32, 303, 10))
+    assert found == pytest.approx(fisher_sigma(data, FIDUCIAL), rel=1e-3)
 
 
 def test_importance_sampling_matches_a_grid_through_the_moments_funnel():
-    likelihood = GaussianLikelihood(ideal_data(FIDUCIAL).select(["093", "145", "280"], lmax=130))
+    data = ideal_data(FIDUCIAL).select(["093", "145", "280"], lmax=130)
+    likelihood = GaussianLikelihood(data, departures=False)
     priors = {"r": uniform(-0.1, 0.2), "B_dust": uniform(0, 10), "gamma_dust": uniform(-4, 2)}
     problem = Problem(likelihood, CMB, priors, FIDUCIAL)
     r, density = np.linspace(-0.02, 0.015, 141), 0
@@ -171,6 +174,7 @@ def test_marginalising_the_instrument_is_sampling_its_errors():
 
     class Explicit:
         source, lmax, funnels, is_quadratic = "", data.lmax, {}, False
+        parameters, cmb = stated.parameters, CMB
         defaults, threads = stated.defaults | dict.fromkeys(errors, 0.0), stated.threads
 
         def residuals(self, values, cmb_bb):
@@ -190,7 +194,9 @@ def test_marginalising_the_instrument_is_sampling_its_errors():
         best = problem.best_fit()
         start = rng.multivariate_normal(best, problem.covariance(best), 8 * WALKERS)
         inside = start[np.isfinite(problem.log_prior(start))]
-        return walk(problem, inside[:WALKERS], 4000, rng)[:, [0, problem.names.index("beta_dust")]]
+        return walk(problem.log_posterior, inside[:WALKERS], 4000, rng)[
+            :, [0, problem.names.index("beta_dust")]
+        ]
 
     found, wanted = posterior(GaussianLikelihood(data, False)), posterior(Explicit())
     assert found[:, 0].mean() == pytest.approx(wanted[:, 0].mean(), abs=0.15 * wanted[:, 0].std())

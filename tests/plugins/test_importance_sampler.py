@@ -41,19 +41,35 @@ def test_another_likelihood_and_a_prior_count_as_in_quadrature(survey):
         assert chain.std(name) == pytest.approx(sigma, rel=0.06)
 
 
+def test_it_varies_a_parameter_of_the_users_own(survey):
+    """x is r plus a Gaussian, so its mean and variance follow from those of r."""
+    survey["likelihood"]["more"] = "lambda x, r: -((x - r) / 0.02)**2 / 2"
+    survey["params"] |= {"x": {"prior": [-0.15, 0.15]}}
+    survey["sampler"][SAMPLER]["effective_samples"] = 1000
+    chain = run(survey)[1].samples(to_getdist=True)
+    assert chain.mean("x") == pytest.approx(chain.mean("r"), abs=0.1 * chain.std("x"))
+    assert chain.std("x") == pytest.approx(np.hypot(0.02, chain.std("r")), rel=0.07)
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("block", "changes", "cause"),
+    ("block", "changes"),
     [
-        ("likelihood", {"far": "lambda r: -((r - 0.09) / 0.001)**2"}, "too far"),
-        ("prior", {"none": "lambda r: -np.inf if r < 0.09 else 0"}, "too far"),
-        ("likelihood", {"more": "lambda x: 0"}, "cannot vary x"),
+        ("likelihood", {"far": "lambda r: -((r - 0.09) / 0.001)**2"}),
+        ("prior", {"far": "lambda r: -np.inf if r < 0.09 else 0"}),
     ],
 )
-def test_what_it_cannot_do_is_refused(survey, block, changes, cause):
+def test_a_run_far_from_the_spectras_posterior_matches_quadrature(survey, block, changes):
+    survey["params"] = FIDUCIAL | {"r": {"prior": [0, 0.1]}}
     survey[block] = survey.get(block, {}) | changes
-    survey["params"] |= {"x": {"prior": [0, 1]}} if "more" in changes else {}
-    with pytest.raises(LoggedError, match=cause):
-        run(survey)
+    chain = run(survey)[1].samples(to_getdist=True)
+    model = get_model({key: survey[key] for key in survey.keys() - {"sampler", "output"}})
+    r = np.arange(0.08, 0.1, 2e-5) + 1e-5
+    logs = np.array([model.logpost([one]) for one in r])
+    weights = np.exp(logs - logs.max())
+    sigma = np.cov(r, aweights=weights, ddof=0) ** 0.5
+    assert chain.mean("r") == pytest.approx(np.average(r, 0, weights), abs=0.1 * sigma)
+    assert chain.std("r") == pytest.approx(sigma, rel=0.07)
 
 
 @pytest.mark.slow

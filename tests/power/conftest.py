@@ -18,4 +18,4 @@ def weights(hits):
 
 @pytest.fixture(scope="session")
 def bins():
-    return Bins(first=32, width=15, count=4)
+    return Bins.even(first=32, width=15, count=4)

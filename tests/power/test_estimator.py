@@ -87,7 +87,7 @@ def test_even_noise_couples_like_the_signal(weights, bins):
 
 @pytest.mark.parametrize("first", [2, 3, 11, 12, 30, 35])
 def test_bins_cover_every_multipole_once(first):
-    bins = Bins(first, 10, 3)
+    bins = Bins.even(first, 10, 3)
     to_bins, from_bins = bins.operators()
     assert list(bins.edges[bins.kept]) == [first, first + 10, first + 20]
     assert np.all((to_bins > 0).sum(axis=0)[2:] == 1)

@@ -21,7 +21,8 @@ from bilc.io.observation_writer import write_observation
 from bilc.io.yaml_file import read_yaml, write_yaml
 from bilc.plots.spectra import plot_run
 from bilc.plots.spectra_campaign import campaign_figures
-from bilc.runs.parametric import build_likelihood, forecast, run_problem
+from bilc.runs.forecast import forecast
+from bilc.runs.parametric import build_likelihood, run_problem
 from bilc.runs.run_file import Run, overridden
 from bilc.runs.spectra import estimate_spectra
 from bilc.runs.spectra_settings import CrossSpectraSettings
