@@ -10,6 +10,7 @@ from bilc.support.types import Reals
 
 WALKERS = 256
 _THINNING, _MOST_STEPS = 5, 20_000
+_FIRST_CHECK = 12  # samples of each walker
 _TAIL = 8  # degrees of freedom of the Student proposal
 _DRIFT = 0.15  # in sigma, between the earlier and the later of the kept samples
 _EXCESS = 3  # samples that are returned for one independent one
@@ -25,6 +26,7 @@ def walk(
     """
     halves = start.reshape(2, WALKERS // 2, -1).copy()
     heights, history = np.array([log_posterior(points) for points in halves]), []
+    patience = _FIRST_CHECK
     for step in progress(range(1, _MOST_STEPS), "sampling"):
         for points, others, height in zip(halves, halves[::-1], heights):
             trial, log_odds = (_stepped if step % 2 else _drawn)(points, others, rng)
@@ -34,9 +36,12 @@ def walk(
         if step % _THINNING:
             continue
         history.append(np.column_stack([np.concatenate(halves), heights.ravel()]))
-        if len(history) < 12 or len(history) % 4:
+        if len(history) < _FIRST_CHECK or len(history) % 4:
             continue
         kept = np.array(history[len(history) // 3 :])
+        if len(history) == patience and _rescued(halves, heights, kept[..., -1].mean(axis=0), rng):
+            history, patience = [], 2 * patience
+            continue
         if _has_settled(kept, size):
             points = kept[..., :-1].reshape(-1, start.shape[1])
             return points[rng.permutation(len(points))[: _EXCESS * size]]
@@ -46,7 +51,7 @@ def walk(
 def _stepped(points: Reals, others: Reals, rng: np.random.Generator) -> tuple[Reals, float]:
     count, size = points.shape
     apart = others[rng.integers(count, size=count)] - others[rng.integers(count, size=count)]
-    return points + 2.38 / np.sqrt(2 * size) * 4 ** rng.uniform(-1, 0.2, (count, 1)) * apart, 0.0
+    return points + 2.38 / np.sqrt(2 * size) * 10 ** rng.uniform(-1.5, 0.1, (count, 1)) * apart, 0.0
 
 
 def _drawn(points: Reals, others: Reals, rng: np.random.Generator) -> tuple[Reals, Reals]:
@@ -59,6 +64,16 @@ def _drawn(points: Reals, others: Reals, rng: np.random.Generator) -> tuple[Real
     old = (points - centre) / scale @ axes.T / lengths
     to, back = (np.log1p(np.sum(one**2, axis=1) / _TAIL) for one in (new, old))
     return centre + new * lengths @ axes * scale, (_TAIL + size) / 2 * (to - back)
+
+
+def _rescued(halves: Reals, heights: Reals, means: Reals, rng: np.random.Generator) -> bool:
+    """Move the walkers that stay far below the rest onto others (Vrugt et al. 2009), if any do."""
+    low, high = np.quantile(means, [0.25, 0.75])
+    stuck = means < low - 3 * (high - low) - 1
+    others = rng.choice(np.flatnonzero(~stuck), stuck.sum())
+    for values in (halves.reshape(WALKERS, -1), heights.reshape(WALKERS)):
+        values[stuck] = values[others]
+    return bool(stuck.any())
 
 
 def _has_settled(kept: Reals, size: int) -> bool:

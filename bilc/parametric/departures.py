@@ -166,4 +166,7 @@ def allowance(modes: Modes, earlier: Modes, fitted: Reals) -> Reals:
     own = np.abs(np.einsum("iib->ib", fitted))
     places = np.arange(len(own))
     shared = fitted[places, places - earlier.order] ** 2 * (earlier.order > 1)[:, None]
-    return np.maximum(_HEADROOM * same @ np.maximum(own, shared), 1)
+    needed = np.maximum(_HEADROOM * same @ np.maximum(own, shared), 1)
+    # Where the first mode is strong, so may the others be, which the data show less well.
+    first = np.minimum(np.arange(len(needed)) - modes.order + 1, len(needed) - 1)
+    return np.where(modes.order[:, None] > 1, np.maximum(needed, needed[first]), needed)

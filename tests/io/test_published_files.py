@@ -139,7 +139,11 @@ def test_decorrelation_gives_the_chi_square_of_cobayas_code(
     from cobaya.likelihoods.bicep_keck_2018 import bicep_keck_2018
 
     release = {"dataset_file": str(reference_data / "bkplanck/BKPlanck_detset_comb_dust.dataset")}
-    release["dataset_params"] = {"maps_use": ["B2K_B", "P217_B", "P353_B"], "use_max": 5}
+    release["dataset_params"] = {
+        "maps_use": ["B2K_B", "P217_B", "P353_B"],
+        "use_max": 5,
+        "fpivot_sync": 23,
+    }
     forms = {"lform_dust_decorr": form, "lform_sync_decorr": form}
     monkeypatch.setattr(bicep_keck_2018, "install_options", {})
     theirs = bicep_keck_2018(release | forms | {"path": str(reference_data)})

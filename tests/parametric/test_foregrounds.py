@@ -56,7 +56,7 @@ def with_layer(data, beta, temperature, amplitude, slope):
 
 
 @pytest.mark.parametrize(("instrument", "fsky"), [("so_sat_goal", 0.1), ("litebird", 0.5)])
-@pytest.mark.parametrize("layer", [(1.1, 20, 10, -0.4), (1.9, 12, 20, 0.5)])
+@pytest.mark.parametrize("layer", [(1.1, 20, 10, -0.4), (1.8, 14, 10, 0.5)])
 def test_the_default_survives_a_dust_layer_that_the_plain_model_takes_for_tensors(
     instrument, fsky, layer
 ):

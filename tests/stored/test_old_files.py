@@ -27,7 +27,9 @@ def test_samples_and_spectra_give_the_values_that_they_gave(folder):
     for method in ("bayesian", "paper"):
         likelihood = bilc.load_samples(folder / f"{method}.npz").likelihood
         assert likelihood(CL) - likelihood(2 * CL) == pytest.approx(values[method], rel=1e-4)
-    likelihood = bilc.GaussianLikelihood(bilc.read_sacc(folder / "spectra.fits"), calibration=False)
+    likelihood = bilc.GaussianLikelihood(
+        bilc.read_sacc(folder / "spectra.fits"), calibration=False, departures=False
+    )
     assert likelihood.chi2(FIDUCIAL, CL) == pytest.approx(values["spectra"])
 
 
