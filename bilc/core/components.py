@@ -111,7 +111,7 @@ DUST = Component(
         "A_dust": Parameter(28.0, flat(0, 10_000), r"A_\mathrm{dust}", (0, 1e6)),
         "alpha_dust": Parameter(-0.16, flat(-2, 1), r"\alpha_\mathrm{d}"),
         "beta_dust": Parameter(1.54, normal(1.54, 0.11), r"\beta_\mathrm{d}"),
-        "T_dust": Parameter(20.0, None, r"T_\mathrm{d}", (5, 50), spread=1.8),
+        "T_dust": Parameter(20.0, None, r"T_\mathrm{d}", (5, 50), spread=3.0),
         # A power cannot be negative, but a prior that stops at 0 pulls r down by up to 0.9 sigma.
         "B_dust": Parameter(0.0, flat(-10, 10), r"B_\mathrm{d}"),
         "gamma_dust": Parameter(-3.5, flat(-6, -2), r"\gamma_\mathrm{d}"),
