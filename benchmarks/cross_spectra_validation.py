@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from cross_spectra import fiducial_fields, full_maps, namaster, planned, seven_channels
 from getdist import loadMCSamples
-from sizes import QUICK_SAMPLER, RESULTS, write_run_files
+from sizes import CHAIN_SAMPLER, QUICK_SAMPLER, RESULTS, write_run_files
 from timing import command_row
 
 from bilc.core.bandpowers import Bandpowers, b_fields, pair_keys, pairs
@@ -124,7 +124,7 @@ def chains() -> Table:
         with tempfile.TemporaryDirectory() as name:
             write_run_files(Path(name))
             run = read_yaml(Path(name, source))
-            for sampler, burn_in in ((run["sampler"], 0.3), (QUICK_SAMPLER, 0)):
+            for sampler, burn_in in ((CHAIN_SAMPLER, 0.3), (QUICK_SAMPLER, 0)):
                 write_yaml(Path(name, "run.yaml"), run | {"sampler": sampler})
                 command_row("cobaya-run run.yaml -f", Path(name), cached=True)
                 chain = loadMCSamples(

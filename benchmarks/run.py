@@ -1,7 +1,8 @@
 """Prints the tables of docs/speed.md: python benchmarks/run.py [GROUP ...]
 
 Peers are used if they are installed: `pip install cmbroom lenspyx`, and NAMASTER_PYTHON for an
-interpreter that has NaMaster. BILC_REFERENCE_DATA adds the rows on other people's files.
+interpreter that has NaMaster, and BBPOWER for a checkout of it.
+ BILC_REFERENCE_DATA adds the rows on other people's files.
 """
 
 import os
@@ -16,6 +17,7 @@ from timing import Row
 GROUPS = (
     "blind",
     "cross_spectra",
+    "parametric",
     "delensing",
     "blind_commands",
     "spectra_commands",

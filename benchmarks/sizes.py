@@ -16,9 +16,8 @@ SMALL_SURVEY = {
 }
 QUICK = "cobaya_plugins.ImportanceSampler"
 QUICK_SAMPLER = {QUICK: {"seed": 0}}
-CHAIN_SAMPLER = {
-    "mcmc": {"seed": 0, "Rminus1_stop": 0.01, "learn_every": "100d", "max_tries": 10_000}
-}
+_CHAIN = {"seed": 0, "Rminus1_stop": 0.01, "learn_every": "100d", "max_tries": 10_000}
+CHAIN_SAMPLER = {"mcmc": _CHAIN | ({"max_samples": 300} if SMALL else {})}
 Size = TypeVar("Size")
 
 

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from inputs import write_manual_template
-from sizes import QUICK_SAMPLER, sized, vary, write_run_files
+from sizes import CHAIN_SAMPLER, sized, vary, write_run_files
 from timing import Row, command_row
 
 
@@ -25,11 +25,12 @@ def _rows(folder: Path) -> Iterator[Row]:
     vary(folder, "so_r", "sims", likelihood={"cobaya_plugins.CrossSpectra": simulated})
     yield row("bilc spectra sims.yaml", note=f"the same with {count} covariance simulations")
     for launcher, name in (("", "so_r"), ("mpirun -n 2 ", "so_delensed"), ("", "joint")):
-        chain = row(f"{launcher}cobaya-run yaml/{name}.yaml")
-        yield chain
-        vary(folder, name, "quick", sampler=QUICK_SAMPLER)
-        quick = row(f"{launcher}cobaya-run quick.yaml -f", note="the same by `ImportanceSampler`")
-        yield quick.beside("`mcmc`", chain)
+        quick = row(f"{launcher}cobaya-run yaml/{name}.yaml")
+        if name == "so_r":
+            vary(folder, name, "chain", sampler=CHAIN_SAMPLER)
+            quick = quick.beside("`mcmc`", row("cobaya-run chain.yaml"))
+        yield quick
+    yield row("cobaya-run yaml/litebird_spectra.yaml")
     yield row("bilc plot chains/joint", cached=True)
     yield row(f"bilc campaign yaml/so_r.yaml -n {sized(10, 2)}")
     nside = sized(512, 256)

@@ -73,6 +73,8 @@ class Component:
         From GHz and the parameters' values to Rayleigh-Jeans temperature, 1 at the pivot.
     index_spread
         The usual rms of its spectral index over the sky.
+    is_smooth
+        Whether a few frequencies of each bandpass are enough to integrate the SED.
     """
 
     name: str
@@ -81,6 +83,7 @@ class Component:
     parameters: Mapping[str, Parameter]
     index_spread: float = 0.09
     decorrelation: Decorrelation | None = None
+    is_smooth: bool = True
 
     @property
     def amplitude(self) -> str:
@@ -183,12 +186,16 @@ class BandResponse:
     """
 
     def __init__(self, component: Component, channels: Sequence[Channel], n_order: int = 1) -> None:
-        bands = [(i, channel.band) for i, channel in enumerate(channels) if channel.band]
-        self.ghz = np.concatenate([np.empty(0), *(band.ghz for _, band in bands)])
+        bands = {
+            column: band.nodes if component.is_smooth else (band.ghz, band.weights)
+            for column, channel in enumerate(channels)
+            if (band := channel.band)
+        }
+        self.ghz = np.concatenate([np.empty(0), *(ghz for ghz, _ in bands.values())])
         weights, start = np.zeros((self.ghz.size, 1, len(channels))), 0
-        for column, band in bands:
-            weights[start : start + band.ghz.size, 0, column] = band.weights
-            start += band.ghz.size
+        for column, (ghz, own) in bands.items():
+            weights[start : start + ghz.size, 0, column] = own
+            start += ghz.size
         self._sed, self._shape = component.sed, (n_order, len(channels))
         logs = np.log(self.ghz / component.pivot_ghz)[:, None, None]
         weights = cmb_sed(component.pivot_ghz) * logs ** np.arange(n_order)[:, None] * weights

@@ -94,7 +94,7 @@ def _decorrelated(form: Decorrelation, one: Component) -> Component:
 # These change the component whose name they start with.
 _CHANGES: dict[str, Callable[[Component], Component]] = {"sync_curvature": _curved} | {
     f"{name}{form}_decorrelation": partial(_decorrelated, Decorrelation(pivots, bool(form)))
-    for name, pivots in (("dust", (217.0, 353.0)), ("sync", (23.0, 33.0)))
+    for name, pivots in (("dust", (217.0, 353.0)), ("sync", (22.0, 33.0)))
     for form in ("", "_band")
 }
 
@@ -164,7 +164,7 @@ def _own(path: str) -> Component:
 
     own = {one.name: Parameter(one.default, None, one.name.replace("_", r"\_")) for one in keywords}
     amplitude = float(getattr(function, "amplitude", 0.01))
-    found = Component(name, pivot, sed, _power_law(name, amplitude) | own)
+    found = Component(name, pivot, sed, _power_law(name, amplitude) | own, is_smooth=False)
     with np.errstate(all="ignore"):
         if not np.isfinite(sed(np.array([pivot]), default_sky([found]))).all():
             raise InputError(f"component {path!r} is 0 or infinite at its pivot_ghz, {pivot:g}")

@@ -64,6 +64,20 @@ class Bandpass:
         return radiance / (radiance @ cmb_sed(self.ghz))
 
     @cached_property
+    def nodes(self) -> tuple[Reals, Reals]:
+        """A few frequencies, and weights that integrate any smooth SED as `weights` do."""
+        count = 10 + int(8 * max(np.log(self.ghz[-1] / self.ghz[0]) - 0.7, 0))
+        if self.ghz.size <= count:
+            return self.ghz, self.weights
+        chebyshev = np.polynomial.chebyshev
+        low, high = np.log(self.ghz[[0, -1]])
+        nodes = chebyshev.chebpts1(count)
+        samples = 2 * (np.log(self.ghz) - low) / (high - low) - 1
+        moments = self.weights @ chebyshev.chebvander(samples, count - 1)
+        weights = np.linalg.solve(chebyshev.chebvander(nodes, count - 1).T, moments)
+        return np.exp(low + (nodes + 1) / 2 * (high - low)), weights
+
+    @cached_property
     def centre_ghz(self) -> float:
         return float(np.average(self.ghz, weights=self._response))
 

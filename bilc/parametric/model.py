@@ -70,7 +70,9 @@ class BandpowerModel:
         """
         require_reach(cmb_bb, self.lmax)
         n, count = len(cmb_bb), len(self.components)
-        varying = [p for p in self._varying if np.any(values[self.components[p].moments[0]])]
+        varying = [
+            p for p in self._varying if np.count_nonzero(values[self.components[p].moments[0]])
+        ]
         # Each term is a spectrum times a factor for every pair of channels.
         cls = np.zeros((n, count + 2 + len(varying), self.lmax + 1))
         factors = np.zeros((n, cls.shape[1], self._first.size))
@@ -89,10 +91,11 @@ class BandpowerModel:
             i, j = self._correlated
             cls[:, count + 1] = values[CORRELATION] * np.sqrt(np.abs(cls[:, i] * cls[:, j]))
             factors[:, count + 1] = a[:, i] * b[:, j] + a[:, j] * b[:, i]
-        for term, place in enumerate(varying, count + 2):
-            tilt = 1 if tilts is None else tilts[:, place, None]
-            cls[:, term], factors[:, term], added = self._moments(place, values, tilt)
-            factors[:, place] += added
+        if varying:
+            cls[:, count + 2 :], factors[:, count + 2 :], added = self._moments(
+                varying, values, n, tilts
+            )
+            factors[:, varying] += added
 
         bandpowers = self._binned(cls, factors)
         for place, lost in self._lost.items():
@@ -102,19 +105,27 @@ class BandpowerModel:
             bandpowers += auto + np.sqrt(np.maximum(values["A_lens"], 0))[..., None] * cross
         return bandpowers
 
-    def _moments(self, place: int, values: Values, tilt: Reals | int) -> tuple[Reals, Reals, Reals]:
-        """A varying index's own spectrum and factors, and what it adds to the usual factors."""
-        component, last = self.components[place], max(self.lmax, INDEX_LMAX)
-        seds = self._varying[place](values) * tilt
+    def _moments(
+        self, places: list[int], values: Values, n: int, tilts: Reals | None
+    ) -> tuple[Reals, Reals, Reals]:
+        """Varying indices' own spectra and factors, and what they add to the usual factors."""
+        last = max(self.lmax, INDEX_LMAX)
+        power, index = np.zeros((2, n, len(places), last + 1))
+        seds = np.empty((n, len(places), 3, self._second.max() + 1))
+        for row, place in enumerate(places):
+            one = self.components[place]
+            power[:, row], seds[:, row] = one.spectrum(values, last), self._varying[place](values)
+            index[:, row, : INDEX_LMAX + 1] = index_spectrum(
+                *(values[name] for name in one.moments)
+            )
+        if tilts is not None:
+            seds *= tilts[:, places, None]
         a, b = (
-            np.moveaxis(seds.take(side, axis=-1), -2, 0) for side in (self._first, self._second)
+            seds.take(side, axis=-1).transpose(2, 0, 1, 3) for side in (self._first, self._second)
         )
-        index = index_spectrum(*(values[name] for name in component.moments))
-        variance = index @ VARIANCE_PER_CL[:, None]
-        index = np.concatenate([index, np.zeros((*index.shape[:-1], last - INDEX_LMAX))], axis=-1)
-        power, index = np.broadcast_arrays(component.spectrum(values, last), index)
-        spectrum = product_spectrum(power, index, self.lmax)
-        return spectrum, a[1] * b[1], variance / 2 * (a[2] * b[0] + a[0] * b[2])
+        variance = index[..., : INDEX_LMAX + 1] @ VARIANCE_PER_CL[:, None]
+        added = variance / 2 * (a[2] * b[0] + a[0] * b[2])
+        return product_spectrum(power, index, self.lmax), a[1] * b[1], added
 
     def _binned(self, cls: Reals, factors: Reals) -> Reals:
         """The sum over terms of each pair's factor times the term's bandpowers."""

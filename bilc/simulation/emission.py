@@ -33,7 +33,7 @@ class Emission:
                 qu = band.weights.sum() * self.lines(band)
             else:
                 qu = np.zeros((2, self.grid.n_pixel))
-                for ghz, weight in zip(*_few_frequencies(band)):
+                for ghz, weight in zip(*band.nodes):
                     qu += weight * self.at(ghz)
             alm[i] = resize(self.grid.quadrature(qu, 2, min(lmax, self.lmax)), lmax)
         if self.lines and not alm.any():
@@ -41,17 +41,3 @@ class Emission:
                 "no band holds a spectral line of this sky; give bandpasses or a bandwidth"
             )
         return alm
-
-
-def _few_frequencies(band: Bandpass) -> tuple[Reals, Reals]:
-    """Nodes and weights that integrate any smooth SED as the whole bandpass does."""
-    count = 10 + int(8 * max(np.log(band.ghz[-1] / band.ghz[0]) - 0.7, 0))
-    if band.ghz.size <= count:
-        return band.ghz, band.weights
-    chebyshev = np.polynomial.chebyshev
-    low, high = np.log(band.ghz[[0, -1]])
-    nodes = chebyshev.chebpts1(count)
-    samples = 2 * (np.log(band.ghz) - low) / (high - low) - 1
-    moments = band.weights @ chebyshev.chebvander(samples, count - 1)
-    weights = np.linalg.solve(chebyshev.chebvander(nodes, count - 1).T, moments)
-    return np.exp(low + (nodes + 1) / 2 * (high - low)), weights
