@@ -5,7 +5,8 @@
 # `hits: so_sat` and drop the other two.
 run: so_r.yaml
 realisations: 100
-likelihood: {cobaya_plugins.CrossSpectra: {calibration: false}}
+# The paper's model and weights.
+likelihood: {cobaya_plugins.CrossSpectra: {calibration: false, departures: false, spectra: {avoid_galaxy: false}}}
 cases:
   # No template, A_lens free. d0s0 is fitted without moments.
   d0s0 r=0:

@@ -117,6 +117,7 @@ class SpectraSettings(Settings):
         Literal["optimal", "hits", "uniform"] | InputFile, BeforeValidator(_path_unless_named)
     ] = "optimal"
     apodisation_deg: Annotated[float, Field(ge=0, le=45)] = 10.0
+    avoid_galaxy: bool = True
     residual_lensing: NonNegativeFloat | None = None
     noise_uk_arcmin: PositiveFloat | None = None
     first_ell: Annotated[int, Field(ge=2)] = 32

@@ -49,7 +49,8 @@ def galactic_weights(maps: Maps, settings: SpectraSettings) -> Reals | None:
     What the model cannot describe of them, and so r's error and bias, follows their power. A fixed
     fiducial sky asks for weights that do not depend on the maps.
     """
-    if settings.weights != "optimal" or settings.fiducial or len(maps.of_kind(Kind.BAND)) < 3:
+    is_wanted = settings.avoid_galaxy and settings.weights == "optimal" and not settings.fiducial
+    if not is_wanted or len(maps.of_kind(Kind.BAND)) < 3:
         return None
     return 1 / (1 + (np.minimum(galactic_brightness(maps), _BRIGHTEST) / _HALF_WEIGHT) ** 2)
 

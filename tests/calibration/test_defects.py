@@ -16,7 +16,7 @@ SURVEYS = {
 }
 
 
-def analysed(route, defects, calibration=True, **changes):
+def analysed(route, defects, calibration=True, weights="optimal", **changes):
     """r, its error and the report."""
     maps = observe(replace(SURVEYS[route], **changes), defects, seed=0)
     if route == "blind":
@@ -25,7 +25,7 @@ def analysed(route, defects, calibration=True, **changes):
         found = bilc.r_posterior(samples.likelihood, a_lens=(1, 1)).summary()
         return found.mean, found.sigma, samples.report
     options = {"calibration": calibration, "check": calibration}
-    data = bilc.estimate_spectra(maps, bin_width=20, n_bins=8, **options).data
+    data = bilc.estimate_spectra(maps, bin_width=20, n_bins=8, weights=weights, **options).data
     likelihood = bilc.GaussianLikelihood(data, moments=False, **options)
     problem = gentle_problem(likelihood).with_fixed({"A_lens": 1})
     best = problem.best_fit()
@@ -54,7 +54,9 @@ def test_r_stays(route, case):
     defects = HARMLESS[case]
     if route == "blind" and defects.filter:
         defects = replace(defects, filter=(3, 4))
-    (wanted, usual, _), (found, sigma, _) = perfect(route), analysed(route, defects)
+    # A filter changes the Galaxy's brightness, and so the default weights and the noise in r.
+    same = {"weights": "hits"} if route == "spectra" and defects.filter else {}
+    (wanted, usual, _), (found, sigma, _) = perfect(route, **same), analysed(route, defects, **same)
     # Data that are lost, or that the defect changes, move a single sky's r at random.
     assert abs(found - wanted) < 0.25 * sigma + 2 * np.sqrt(max(sigma**2 - usual**2, 0))
     assert sigma < 1.3 * usual

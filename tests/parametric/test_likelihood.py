@@ -201,3 +201,16 @@ def test_marginalising_the_instrument_is_sampling_its_errors():
     found, wanted = posterior(GaussianLikelihood(data, False)), posterior(Explicit())
     assert found[:, 0].mean() == pytest.approx(wanted[:, 0].mean(), abs=0.15 * wanted[:, 0].std())
     assert found.std(axis=0) == pytest.approx(wanted.std(axis=0), rel=0.1)
+
+
+def test_decorrelation_within_bands_gives_bbpowers_chi_square(reference_data):
+    """Its values are those that `python benchmarks/parametric.py` prints."""
+    data, _, (tensor, lensing) = reference(reference_data / "bbpower", "so")
+    point = json.loads((reference_data / "bbpower/chi2.json").read_text())[1]["params"]
+    names = ["dust", "sync", "dust_band_decorrelation", "sync_band_decorrelation"]
+    likelihood = GaussianLikelihood(data, False, False, foregrounds=names)
+    for dust, sync, wanted in ((0.99, 1, 224.261556), (0.95, 0.9, 2704.435928)):
+        values = point | {"Delta_dust": dust, "Delta_sync": sync}
+        assert likelihood.chi2(values, 0.01 * tensor + 0.9 * lensing) == pytest.approx(
+            wanted, abs=1e-4
+        )

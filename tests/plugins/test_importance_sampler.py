@@ -24,6 +24,7 @@ def survey(repository, tmp_path, monkeypatch):
 
 def test_another_likelihood_and_a_prior_count_as_in_quadrature(survey):
     survey["params"] = FIDUCIAL | {"A_dust": {"prior": [0, 80]}, "r": {"prior": [0, 0.1]}}
+    survey["likelihood"]["cobaya_plugins.CrossSpectra"]["departures"] = False
     survey["likelihood"]["other"] = "lambda r: -((r - 0.012) / 0.002)**2 / 2"
     survey["prior"] = {"tilt": "lambda A_dust: -0.3 * A_dust"}
     chain = run(survey)[1].samples(to_getdist=True)

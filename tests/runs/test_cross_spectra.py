@@ -32,7 +32,7 @@ from bilc.support.errors import InputError
 YAML = Path(__file__).parents[2] / "yaml"
 PLUGIN = "cobaya_plugins.CrossSpectra"
 BINS = {"bin_width": 15, "n_bins": 4}
-POINT = FIDUCIAL | {"r": 0.012, "A_lens": 0.9, "B_dust": 0.1, "epsilon": 0.1}
+POINT = FIDUCIAL | {"r": 0.012, "A_lens": 0.9, "epsilon": 0.1}
 
 
 def small_run(name="so_r", **options):
@@ -104,7 +104,7 @@ def test_simulated_files_give_the_r_of_the_simulation_block(tmp_path, monkeypatc
     for run in (simulated, simulated | {"likelihood": {PLUGIN: options}}):
         likelihood = build_likelihood(run_settings(run))
         assert len(likelihood.data.values) == 28
-        problem = run_problem(Run(run), likelihood).with_fixed({"gamma_dust": -3, "gamma_sync": -3})
+        problem = run_problem(Run(run), likelihood)
         best = problem.best_fit()
         place = problem.names.index("r")
         results.append((best[place], problem.covariance(best)[place, place] ** 0.5))
@@ -145,7 +145,12 @@ def test_a_campaign_with_the_template_has_smaller_errors_and_draws_its_figures(t
 def test_the_plot_reports_the_chi_square(tmp_path):
     run = small_run(bands=["093", "145"])
     assert f"{chi2(run):.1f}" in plot_run(Run(run), POINT, tmp_path)
-    assert {path.name for path in tmp_path.iterdir()} == {"spectra.png", "residuals.png"}
+    assert {path.name for path in tmp_path.iterdir()} == {
+        "spectra.png",
+        "residuals.png",
+        "cmb.png",
+        "cmb.fits",
+    }
 
 
 def test_the_simulated_covariance_is_near_the_analytic_one():
@@ -244,11 +249,24 @@ def test_spectra_never_replace_a_map(tmp_path):
 
 
 def test_forecasts_scale_as_they_must():
-    assert forecast("pico21", fsky=0.2) == pytest.approx(2 * forecast("pico21", fsky=0.8), rel=0.01)
+    plain = {"moments": False, "calibration": False}
+    assert forecast("litebird", fsky=0.05, **plain) == pytest.approx(
+        2 * forecast("litebird", fsky=0.2, **plain), rel=0.01
+    )
     text = forecast_command("so_sat_goal", fsky=0.1, r=0, residual_lensing=1, moments=True)
     assert f"{forecast('so_sat_goal', fsky=0.1):.2g} with A_lens free" in text
     with pytest.raises(InputError, match="fsky"):
         forecast("pico21", fsky=10)
+
+
+@pytest.mark.slow
+def test_forecasts_agree_with_runs_on_simulated_maps():
+    run = overridden(
+        read_yaml(YAML / "so_r.yaml"),
+        {"likelihood": {PLUGIN: {"lensing": "gaussian", "simulation": {"nside": 256}}}},
+    )
+    wanted = realise(run, 0).summary.sigma
+    assert forecast("so_sat_goal", hits="so_sat", r=0.01) == pytest.approx(wanted, rel=0.25)
 
 
 def changed_band(maps, place, factor):
@@ -276,22 +294,37 @@ def test_the_fit_test_uses_the_runs_own_priors():
     assert "no sky of the model fits" in realise(run, 0).refusal
 
 
-def deep_bands(sky):
+def deep_bands(sky, moments=True):
     """Foregrounds outshine the noise by 1e7 in power, and the covariance spans its square."""
     bands = [
         {"frequency_ghz": ghz, "fwhm_arcmin": 10, "depth_uk_arcmin": 4}
         for ghz in (25, 40, 70, 100, 140, 220, 400, 450, 500, 550)
     ]
     maps = bilc.simulate_maps(instrument=bands, sky=sky, r=0.01, seed=1, sky_lmax=128)
-    return bilc.GaussianLikelihood(estimate_spectra(maps, **BINS).data)
+    return bilc.GaussianLikelihood(estimate_spectra(maps, **BINS).data, moments)
 
 
-def test_a_bright_unmasked_galaxy_is_fitted_if_the_model_holds():
-    rng = np.random.default_rng(0)
-    found = bilc.spectra_posterior(deep_bands("embedded"), rng=rng, A_lens=1).summary()
+@pytest.mark.parametrize("sky", ["embedded", "embedded_varying"])
+def test_a_bright_unmasked_galaxy_is_fitted_by_the_default_model(sky):
+    found = bilc.spectra_posterior(
+        deep_bands(sky), rng=np.random.default_rng(0), A_lens=1
+    ).summary()
     assert abs(found.mean - 0.01) < 3 * found.sigma < 0.01
-    with pytest.raises(bilc.UntrustworthyError, match="mask more"):
-        bilc.spectra_posterior(deep_bands("embedded_varying"), rng=rng)
+
+
+def test_the_plain_model_is_refused_where_seds_vary():
+    with pytest.raises(bilc.UntrustworthyError, match="turn on moments"):
+        bilc.spectra_posterior(deep_bands("embedded_varying", False), rng=np.random.default_rng(0))
+
+
+def test_moments_and_ee_are_sampled_on_request():
+    run = small_run(departures=False, fit_ee=True)
+    model = get_model({key: run[key] for key in ("theory", "likelihood", "params")})
+    point = POINT | {"A_dust_EE": 56, "alpha_dust_EE": -0.32, "A_sync_EE": 3.2}
+    point |= {"alpha_sync_EE": -0.7, "epsilon_EE": 0, "epsilon": 0}
+    assert model.parameterization.sampled_params().keys() == point.keys() - {"T_dust"}
+    del point["T_dust"]
+    assert -2 * model.loglike(point, return_derived=False) == pytest.approx(2 * 84, rel=0.4)
 
 
 def test_changed_pysm_templates_are_not_served_from_the_cache(tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ from bilc.io.yaml_file import write_yaml
         ("clean obs.yaml --galactic-mask 60", 6, "less than or equal to 1"),
         ("clean obs.yaml --steps 70000", 6, "limit of 2000000"),
         ("spectra obs.yaml", 6, "above 2 Nside"),
-        ("spectra obs.yaml", 33, "limit of 15000"),
+        ("spectra obs.yaml", 56, "limit of 15000"),
         ("simulate --r 0 --seed 1 --nside 8192", 1, "less than or equal to 4096"),
         ("simulate --r 0 --seed 1 --nside 2048 --instrument pico21", 1, "sky_lmax must be"),
     ],

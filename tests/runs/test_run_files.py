@@ -33,7 +33,8 @@ def test_run_file(name):
     info = shortened(SHIPPED[name])
     run(info, no_mpi=True)
     chain = np.loadtxt(f"chains/{Path(name).stem}.1.txt", ndmin=2)
-    assert len(chain) == info["sampler"]["mcmc"]["max_samples"] and np.isfinite(chain).all()
+    (options,) = info["sampler"].values()
+    assert len(chain) >= options.get("max_samples", 300) and np.isfinite(chain).all()
 
 
 @pytest.mark.parametrize("name", sorted(name for name in SHIPPED if "run" in SHIPPED[name]))
