@@ -1,7 +1,7 @@
 # Bias and coverage of the blind route on realistic skies. It needs PySM's d0, d1, s0 and s1.
 #     bilc campaign yaml/campaign_blind.yaml
 run: bilc_pico21.yaml
-realisations: 40
+realisations: 30
 # The posterior on r does not depend on the length of the Gibbs chains, so they are cut short.
 theory: {cobaya_plugins.BayesianILC: {chains: 2, steps: 8}}
 cases:

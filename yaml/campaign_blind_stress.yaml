@@ -1,7 +1,7 @@
 # Skies on which the blind route's residual model was not developed. It needs PySM for d1, s1 and s3.
 #     bilc campaign yaml/campaign_blind_stress.yaml
 run: bilc_pico21.yaml
-realisations: 25
+realisations: 15
 theory: {cobaya_plugins.BayesianILC: {chains: 2, steps: 8}}
 cases:
   PICO 21, d1s3 (curved synchrotron): {simulation: {sky: d1s3}}

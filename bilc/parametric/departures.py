@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bilc.core.bandpowers import Bandpowers, pairs
+from bilc.core.bandpowers import Bandpowers, pair_places, pairs
 from bilc.core.components import PIVOT_ELL, BandResponse, Component, Values
 from bilc.support.types import Ints, Reals
 
@@ -21,7 +21,8 @@ _SCATTER = 0.3  # from bin to bin
 _BENDING, _BENDING_SCALE = 0.3, 1.0  # along ln l
 _WHITE = 0.5  # at l = 80, of the flat C_l that variation on small scales gives
 _BETWEEN_COMPONENTS = 0.3
-_HEADROOM = 3.5  # of a prior over the power that the data show
+_HEADROOM = 4.5  # of a prior over the power that the data show
+_SIGNIFICANCE = 0.8  # sigma, below which that power counts as noise
 _CURVATURE_SPREAD = 0.1  # over that of the index
 _ROUNDING = 1e-12  # of a variance, which keeps very bright bands invertible
 _INDEX = 0.5  # between a mean SED and its first mode. Any more would vie with the fitted index.
@@ -136,15 +137,32 @@ class Departures:
         total[np.diag_indices_from(total)] *= 1 + _ROUNDING
         return total
 
-    def fitted(self, pulls: Reals) -> Reals:
-        """(n_mode, n_mode, n_bin): the smooth spectra that the data suggest, in units of `cl`.
+    def fitted(self, residuals: Reals, whitener: Reals) -> tuple[Reals, Reals]:
+        """The smooth spectra that the data suggest, and what of each mode's power they really show.
 
-        `pulls` are the data less the model, times the inverse of the whole covariance.
+        `residuals` are the data less the model, times the `whitener` of the whole covariance.
+        The results are (n_mode, n_mode, n_bin) and (n_mode, n_bin), in units of `cl`.
         """
-        along = np.einsum("qpb,pb->qb", self._shapes, pulls.reshape(self._shapes.shape[1:]))
-        found, (i, j) = np.empty((len(self.cl), *self.allowed.shape)), pairs(len(self.cl))
-        found[i, j] = found[j, i] = np.einsum("qbc,qc->qb", self._priors[0], along)
-        return found
+        (i, j), priors = pairs(len(self.cl)), self._priors[0]
+        along = np.einsum(
+            "qpb,pb->qb", self._shapes, (residuals @ whitener).reshape(self._shapes.shape[1:])
+        )
+        means, found = (
+            np.einsum("qbc,qc->qb", priors, along),
+            np.empty((len(self.cl), *self.allowed.shape)),
+        )
+        found[i, j] = found[j, i] = means
+        shown = np.zeros(self.allowed.shape)
+        for mode in np.flatnonzero(self.modes.order):
+            place = pair_places(len(self.cl))[mode, mode]
+            seen = np.einsum(
+                "dpb,pb->db", whitener.reshape(-1, *self._shapes.shape[1:]), self._shapes[place]
+            )
+            variance = priors[place].diagonal() - np.sum((seen @ priors[place]) ** 2, axis=0)
+            shown[mode] = np.sqrt(
+                np.maximum(means[place].clip(0) ** 2 - _SIGNIFICANCE**2 * variance, 0)
+            )
+        return found, shown
 
     def is_like(self, other: "Departures") -> bool:
         """Whether a fit with these priors would hardly differ from one with the `other` ones."""
@@ -160,13 +178,10 @@ class Departures:
         )
 
 
-def allowance(modes: Modes, earlier: Modes, fitted: Reals) -> Reals:
-    """`Departures.allowed` for `modes`, from what was fitted for `earlier` ones."""
+def allowance(modes: Modes, earlier: Modes, shown: Reals) -> Reals:
+    """`Departures.allowed` for `modes`, from the power that the data showed in `earlier` ones."""
     same = (modes.owner[:, None] == earlier.owner) & (modes.order[:, None] == earlier.order)
-    own = np.abs(np.einsum("iib->ib", fitted))
-    places = np.arange(len(own))
-    shared = fitted[places, places - earlier.order] ** 2 * (earlier.order > 1)[:, None]
-    needed = np.maximum(_HEADROOM * same @ np.maximum(own, shared), 1)
+    needed = np.maximum(_HEADROOM * same @ shown, 1)
     # Where the first mode is strong, so may the others be, which the data show less well.
     first = np.minimum(np.arange(len(needed)) - modes.order + 1, len(needed) - 1)
     return np.where(modes.order[:, None] > 1, np.maximum(needed, needed[first]), needed)

@@ -79,14 +79,14 @@ class Fiducial:
     sky: Mapping[str, float]
     components: tuple[Component, ...] = COMPONENTS
     marginal: Marginal | None = None
-    departed: tuple[Departures, Reals] | None = None
+    departed: tuple[Departures, Reals, Reals] | None = None
 
     def amplitudes(self, data: Bandpowers, mode: str = "B") -> Reals:
         """As `field_amplitudes`. In E, the foregrounds have twice their power in B."""
         lmax = data.windows.shape[-1] - 1
         cmb = _cmb_fields(data.channels, self.sky, data.template_cl, lmax)
         if self.departed:
-            foregrounds = self._departed_fields(data, *self.departed)
+            foregrounds = self._departed_fields(data, *self.departed[:2])
         else:
             foregrounds = field_amplitudes(data.channels, self.sky, None, lmax, self.components)[1:]
         if mode == "E":
@@ -160,5 +160,5 @@ def departures_about(fit: Fiducial, data: Bandpowers, kept: Departures | None = 
         data.ell.size
     )
     if fit.departed:
-        allowed = allowance(modes, fit.departed[0].modes, fit.departed[1])
+        allowed = allowance(modes, fit.departed[0].modes, fit.departed[2])
     return Departures(data, modes, cl, responses, allowed)

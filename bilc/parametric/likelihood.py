@@ -151,8 +151,8 @@ class GaussianLikelihood:
             self._fit(instrument)
             sky = self.fiducial.sky
             model = self.bandpowers(sky, self.cmb.bb(sky["r"], sky["A_lens"], self.lmax)[None])
-            fitted = departures.fitted(self.misfit(model)[0] @ self._whitener)
-            self.fiducial = replace(self.fiducial, departed=(departures, fitted))
+            fitted = departures.fitted(self.misfit(model)[0], self._whitener)
+            self.fiducial = replace(self.fiducial, departed=(departures, *fitted))
             sharp += not blur.any()
             # From now on the modes stay, or they would follow the fit along its degeneracies.
             kept = departures if sharp else None
