@@ -23,7 +23,7 @@ _WHITE = 0.5  # at l = 80, of the flat C_l that variation on small scales gives
 _BETWEEN_COMPONENTS = 0.3
 _HEADROOM = 4.5  # of a prior over the power that the data show
 _SIGNIFICANCE = 0.8  # sigma, below which that power counts as noise
-_CURVATURE_SPREAD = 0.1  # over that of the index
+_CURVATURE_SPREAD = 0.33  # over that of the index; less leaves a second dust to bias a satellite
 _ROUNDING = 1e-12  # of a variance, which keeps very bright bands invertible
 _INDEX = 0.5  # between a mean SED and its first mode. Any more would vie with the fitted index.
 _DRIFT = 1e-3  # of a channel's response in each bin; no few modes describe an SED better than this
