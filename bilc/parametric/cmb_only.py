@@ -11,6 +11,7 @@ from bilc.parametric.priors import gentle_problem
 from bilc.support.errors import InputError
 from bilc.support.types import Ints, Reals
 
+_BATCH = 64
 _NUDGE = 1e-3  # of the lensing power
 
 
@@ -42,7 +43,8 @@ def cmb_only_bandpowers(
     with gaussian.threads():
         residual, slopes = problem.linearised(best)
         # From each multipole's C_l to the residuals.
-        seen = (gaussian.residuals(sky, cmb_bb + steps * np.eye(ell.size)) - residual) / steps
+        nudged = np.array_split(cmb_bb + steps * np.eye(ell.size), 1 + ell.size // _BATCH)
+        seen = (np.vstack([gaussian.residuals(sky, cl) for cl in nudged]) - residual) / steps
     flat = np.where(ell > 1, 2 * np.pi / np.maximum(ell * (ell + 1), 1), 0)
     owner = _bands(gaussian.data, edges)[: ell.size]
     shapes = (np.unique(owner)[:, None] == owner) * flat

@@ -17,7 +17,7 @@ from bilc.sphere.taper import PixelWeights, apodised_weights
 from bilc.support.errors import InputError
 from bilc.support.types import Reals
 
-_HALF_WEIGHT, _BRIGHTEST = 1.4, 100  # times the median amplitude; from SO and LiteBIRD on d1s1
+_HALF_WEIGHT = 1.4  # times the median amplitude; from SO and LiteBIRD on d1s1
 _FULL_SKY = np.ones(12)
 
 
@@ -52,7 +52,8 @@ def galactic_weights(maps: Maps, settings: SpectraSettings) -> Reals | None:
     is_wanted = settings.avoid_galaxy and settings.weights == "optimal" and not settings.fiducial
     if not is_wanted or len(maps.of_kind(Kind.BAND)) < 3:
         return None
-    return 1 / (1 + (np.minimum(galactic_brightness(maps), _BRIGHTEST) / _HALF_WEIGHT) ** 2)
+    brightness = np.nan_to_num(galactic_brightness(maps), posinf=1)  # unknown on a narrow field
+    return 1 / (1 + (brightness / _HALF_WEIGHT) ** 2)
 
 
 def _residual_lensing(maps: Maps, settings: SpectraSettings, hits: Reals) -> float:

@@ -22,6 +22,7 @@ from bilc.support.settings import parse
 
 _WIDE_SURVEY = 0.3  # the share of the sky from which a Galactic mask, not the scan, sets the edges
 _BLIND_SKIES, _BLIND_LMAX = 3, 200
+_DUST_BY_SKY = (0.3, 0.6, 0.7), (28, 45, 65)  # A_dust under the default weights on PySM's d1
 _NSIDE = 64
 
 
@@ -88,6 +89,8 @@ def forecast(
         area, noise_factor = fsky, 1.0
     else:
         area, noise_factor = _weighted_area(simulation)
+    if fsky and fsky >= _WIDE_SURVEY and "A_dust" in sky.keys() - (values or {}).keys():
+        sky["A_dust"] = float(np.interp(fsky, *_DUST_BY_SKY))
     if fsky:  # a ground-based preset has a fixed observing time, so a wider survey is shallower
         noise_factor = fsky / DEPTH_FSKY.get(instrument.lower(), fsky)
     edges = np.array(SpectraSettings().suited_to(len(simulation.channels)).bins.limits)
