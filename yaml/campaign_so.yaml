@@ -1,4 +1,4 @@
-# Calibration of the cross-spectrum route, and the content of figures 2-4 of Hertig et al. 2024.
+# Calibration of the moment expansion, and the content of figures 2-4 of Hertig et al. 2024.
 #     bilc campaign yaml/campaign_so.yaml
 # It takes about 40 CPU minutes the first time, and needs PySM's templates and the Simons
 # Observatory's hit maps in $BILC_REFERENCE_DATA/so. Without those maps, write

@@ -24,7 +24,7 @@ from bilc.parametric.priors import gentle_problem, model_parameters
 from bilc.support.errors import InputError, naming
 from bilc.support.types import Reals
 
-_MOST_SHARP_FITS = 3
+_FREE_FITS = 3  # without blur, after which the priors can only widen
 _FIRST_BLUR, _FADING = 0.01, 0.05
 _SLIGHT_BLUR = 0.99  # of a bandpower's whole error; it ends once no other is over seven times less
 _LARGE = 3000  # bandpowers
@@ -157,7 +157,11 @@ class GaussianLikelihood:
             # From now on the modes stay, or they would follow the fit along its degeneracies.
             kept = departures if sharp else None
             previous, departures = departures, departures_about(self.fiducial, data, kept)
-            if sharp == _MOST_SHARP_FITS or (sharp and departures.is_like(previous)):
+            if sharp >= _FREE_FITS:  # never end on priors that are narrower than the data ask for
+                departures = replace(
+                    departures, allowed=np.maximum(departures.allowed, previous.allowed)
+                )
+            if sharp == 2 * _FREE_FITS or (sharp and departures.is_like(previous)):
                 break
             blur *= _FADING * (np.max(blur * self._whitener.diagonal()) > _SLIGHT_BLUR)
 
