@@ -132,6 +132,7 @@ def test_bkplanck_gives_the_chi_square_of_cobayas_code(bkplanck, reference_data,
     assert np.ptp(differences) < 1e-4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("form", "slope"), [("flat", 0), ("lin", 1), ("quad", 2)])
 def test_decorrelation_gives_the_chi_square_of_cobayas_code(
     bkplanck, reference_data, monkeypatch, form, slope

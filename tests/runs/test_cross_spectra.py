@@ -64,6 +64,7 @@ def cobaya_chi2(run):
     return -2 * model.loglike(point, return_derived=False)
 
 
+@pytest.mark.slow
 def test_r_is_recovered_with_honest_errors():
     run = small_run(simulation={"r": 0.03}, moments=False)
     outcomes = [realise(run, number) for number in range(40)]
