@@ -55,7 +55,7 @@ class BandpowerModel:
         self._n_bin = windows.shape[1]
         is_template = np.array([channel.kind == Kind.TEMPLATE for channel in spectra.channels])
         n_templates = is_template[spectra.sides].sum(axis=0)[:, None]
-        self.sees_cmb = (n_templates[:, 0] == 0).astype(float)
+        self._sees_cmb = (n_templates[:, 0] == 0).astype(float)
         self._template = None
         if is_template.any():
             assert spectra.template_cl is not None
@@ -86,7 +86,7 @@ class BandpowerModel:
             seds *= tilts
         a, b = seds.take(self._first, axis=-1), seds.take(self._second, axis=-1)
         factors[:, :count] = a * b
-        cls[:, count], factors[:, count] = cmb_bb[:, : self.lmax + 1], self.sees_cmb
+        cls[:, count], factors[:, count] = cmb_bb[:, : self.lmax + 1], self._sees_cmb
         if self._correlated:
             i, j = self._correlated
             cls[:, count + 1] = values[CORRELATION] * np.sqrt(np.abs(cls[:, i] * cls[:, j]))

@@ -34,7 +34,11 @@ def test_run_file(name):
     run(info, no_mpi=True)
     chain = np.loadtxt(f"chains/{Path(name).stem}.1.txt", ndmin=2)
     (options,) = info["sampler"].values()
-    assert len(chain) >= options.get("max_samples", 300) and np.isfinite(chain).all()
+    assert np.isfinite(chain).all()
+    if "mcmc" in info["sampler"]:
+        assert len(chain) == options["max_samples"]
+    else:
+        assert chain[:, 0].sum() ** 2 / np.sum(chain[:, 0] ** 2) >= options["effective_samples"]
 
 
 @pytest.mark.parametrize("name", sorted(name for name in SHIPPED if "run" in SHIPPED[name]))
